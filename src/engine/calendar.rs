@@ -1,0 +1,161 @@
+//! The future-event list.
+
+use super::Time;
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+
+/// An event's place in the order: its time, then a rank that the model gives it. When the event
+/// was scheduled plays no part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct When(u128);
+
+impl When {
+    /// After every event.
+    pub const LAST: When = When(u128::MAX);
+
+    /// At `time`; the lower rank goes first at one instant.
+    #[inline]
+    pub fn new(time: Time, rank: u64) -> When {
+        When(u128::from(time.0) << 64 | u128::from(rank))
+    }
+
+    /// The instant.
+    #[inline]
+    pub fn time(self) -> Time {
+        Time((self.0 >> 64) as u64)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Entry<E>(When, E);
+
+impl<E> Ord for Entry<E> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.0.cmp(&self.0)
+    }
+}
+
+impl<E> PartialOrd for Entry<E> {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+
+    // One wide comparison, without the branches of a three-way one.
+    #[inline]
+    fn le(&self, other: &Self) -> bool {
+        other.0 <= self.0
+    }
+}
+
+impl<E> PartialEq for Entry<E> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<E> Eq for Entry<E> {}
+
+/// The size up to which insertion into a sorted list beats a heap.
+const NEAR: usize = 32;
+
+/// Pending events, earliest first.
+///
+/// Events are never cancelled in place. The owner ignores those that have gone stale, and calls
+/// [`Calendar::sweep`] so that distant ones do not pile up.
+pub struct Calendar<E> {
+    /// The earliest events, latest first. None is later than any in `far`.
+    near: Vec<Entry<E>>,
+    far: BinaryHeap<Entry<E>>,
+    sweep_at: usize,
+}
+
+impl<E> Default for Calendar<E> {
+    fn default() -> Self {
+        Calendar { near: Vec::with_capacity(NEAR), far: BinaryHeap::new(), sweep_at: 2 * NEAR }
+    }
+}
+
+impl<E: Copy> Calendar<E> {
+    /// Schedules `event`.
+    #[inline(always)]
+    pub fn push(&mut self, when: When, event: E) {
+        let entry = Entry(when, event);
+        if self.near.len() == NEAR || self.far.peek().is_some_and(|first| first.0 < when) {
+            return self.push_far(entry);
+        }
+        let mut hole = self.near.len();
+        self.near.push(entry);
+        let near = &mut self.near[..];
+        while hole > 0 && near[hole - 1].0 < when {
+            near[hole] = near[hole - 1];
+            hole -= 1;
+        }
+        near[hole] = entry;
+    }
+
+    #[inline(never)]
+    fn push_far(&mut self, entry: Entry<E>) {
+        if self.near.len() == NEAR {
+            self.far.extend(self.near.drain(..));
+        }
+        self.far.push(entry);
+    }
+
+    /// Takes the earliest event if it comes before `limit`.
+    #[inline(always)]
+    pub fn pop_before(&mut self, limit: When) -> Option<(When, E)> {
+        let Entry(when, event) = match self.near.last() {
+            Some(first) if first.0 < limit => self.near.pop()?,
+            None if self.far.peek()?.0 < limit => self.far.pop()?,
+            _ => return None,
+        };
+        Some((when, event))
+    }
+
+    /// Drops stale events once the calendar has doubled, so the cost per event is constant.
+    #[inline]
+    pub fn sweep(&mut self, mut live: impl FnMut(&E) -> bool) {
+        if self.far.len() >= self.sweep_at {
+            self.far.retain(|entry| live(&entry.1));
+            self.sweep_at = 2 * self.far.len().max(NEAR);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn pops_in_key_order(operations in prop::collection::vec((0..4u8, 0..50u64, 0..3u64), 0..400)) {
+            let mut calendar = Calendar::default();
+            let mut sorted = Vec::new();
+            for (operation, time, rank) in operations {
+                let when = When::new(Time(time), rank);
+                if operation > 0 {
+                    calendar.push(when, ());
+                    sorted.push(when);
+                    sorted.sort_by(|a, b| b.cmp(a));
+                } else {
+                    let popped = calendar.pop_before(when).map(|(when, ())| when);
+                    prop_assert_eq!(popped, sorted.pop_if(|first| *first < when));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn stale_events_do_not_pile_up() {
+        let mut calendar = Calendar::default();
+        for number in 0..10_000 {
+            calendar.push(When::new(Time(number), 0), number);
+            calendar.sweep(|&event| event == 7);
+        }
+        assert!(calendar.far.len() <= 2 * NEAR);
+        assert_eq!(calendar.pop_before(When::LAST).map(|(_, event)| event), Some(7));
+    }
+}

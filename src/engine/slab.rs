@@ -1,0 +1,96 @@
+//! Reusable storage for the things in flight.
+
+use std::ops::{Index, IndexMut};
+
+/// Refers to an item for as long as it lives, and to nothing once its slot is freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle {
+    /// The item's slot.
+    pub index: u32,
+    generation: u32,
+}
+
+struct Slot<T> {
+    item: T,
+    /// Odd while the slot is free.
+    generation: u32,
+    next_free: u32,
+}
+
+/// Items by slot number. It allocates only when more items are alive than ever before.
+///
+/// Generations let an event that outlives its subject find that out.
+pub struct Slab<T> {
+    slots: Vec<Slot<T>>,
+    free: u32,
+}
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Slab { slots: Vec::new(), free: u32::MAX }
+    }
+}
+
+impl<T> Slab<T> {
+    /// Stores `item`.
+    #[inline(always)]
+    pub fn insert(&mut self, item: T) -> Handle {
+        let index = self.free;
+        if let Some(slot) = self.slots.get_mut(index as usize) {
+            self.free = slot.next_free;
+            slot.item = item;
+            slot.generation = slot.generation.wrapping_add(1);
+            return Handle { index, generation: slot.generation };
+        }
+        self.slots.push(Slot { item, generation: 0, next_free: u32::MAX });
+        Handle { index: self.slots.len() as u32 - 1, generation: 0 }
+    }
+
+    /// Frees a live slot.
+    #[inline(always)]
+    pub fn remove(&mut self, index: u32) {
+        let slot = &mut self.slots[index as usize];
+        debug_assert!(slot.generation.is_multiple_of(2));
+        slot.generation = slot.generation.wrapping_add(1);
+        slot.next_free = std::mem::replace(&mut self.free, index);
+    }
+
+    /// The handle of a live slot.
+    #[inline(always)]
+    pub fn handle(&self, index: u32) -> Handle {
+        Handle { index, generation: self.slots[index as usize].generation }
+    }
+
+    /// Whether the item is still alive.
+    #[inline(always)]
+    pub fn holds(&self, handle: Handle) -> bool {
+        self.slots[handle.index as usize].generation == handle.generation
+    }
+
+    /// The most items that were ever alive at once.
+    pub fn peak(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The slots that are in use.
+    pub fn live(&self) -> Vec<u32> {
+        let in_use = |index: &u32| self.slots[*index as usize].generation.is_multiple_of(2);
+        (0..self.slots.len() as u32).filter(in_use).collect()
+    }
+}
+
+impl<T> Index<u32> for Slab<T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, index: u32) -> &T {
+        &self.slots[index as usize].item
+    }
+}
+
+impl<T> IndexMut<u32> for Slab<T> {
+    #[inline(always)]
+    fn index_mut(&mut self, index: u32) -> &mut T {
+        &mut self.slots[index as usize].item
+    }
+}

@@ -1,0 +1,5 @@
+//! Slackline.
+pub mod engine;
+pub mod model;
+pub mod policy;
+pub mod stats;

@@ -1,0 +1,151 @@
+//! The control flow of a workflow.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// Nested control flow. An empty sequence takes no time.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Flow {
+    /// A visit to an activity. See [`super::Workflow::new`] for what the index means.
+    Step(usize),
+    /// One after another.
+    Sequence(Vec<Flow>),
+    /// All at once, until the last ends.
+    And(Vec<Flow>),
+    /// One of these, each with its probability.
+    Xor(Vec<(f64, Flow)>),
+    /// The body, and after each round again with probability `repeat`.
+    Loop {
+        /// What is repeated.
+        body: Box<Flow>,
+        /// The chance of another round.
+        repeat: f64,
+    },
+    /// Tasks that each start when those they wait for have ended. [`Flow::dag`] orders them.
+    Dag(Vec<Task>),
+}
+
+/// A node of a [`Flow::Dag`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    /// Its name in messages.
+    pub name: String,
+    /// What it does.
+    pub flow: Flow,
+    /// The tasks that it waits for, by index.
+    pub after: Vec<usize>,
+}
+
+impl Flow {
+    /// A graph of `tasks` given in any order. Each is moved behind those it waits for.
+    ///
+    /// # Errors
+    /// The names along a cycle, each waiting for the next.
+    pub fn dag(tasks: Vec<Task>) -> Result<Flow, Vec<String>> {
+        let successors = Task::successors(&tasks);
+        let mut waiting: Vec<usize> = tasks.iter().map(|task| task.after.len()).collect();
+        let mut ready: BinaryHeap<_> =
+            (0..tasks.len()).filter(|&task| waiting[task] == 0).map(Reverse).collect();
+        let mut position = vec![usize::MAX; tasks.len()];
+        let mut placed = 0;
+        while let Some(Reverse(task)) = ready.pop() {
+            position[task] = placed;
+            placed += 1;
+            for &next in &successors[task] {
+                waiting[next] -= 1;
+                if waiting[next] == 0 {
+                    ready.push(Reverse(next));
+                }
+            }
+        }
+        if placed < tasks.len() {
+            return Err(cycle(&tasks, &waiting));
+        }
+        let mut tasks: Vec<(usize, Task)> = position.iter().copied().zip(tasks).collect();
+        tasks.sort_by_key(|(position, _)| *position);
+        let renumbered = tasks.into_iter().map(|(_, task)| Task {
+            after: task.after.iter().map(|&before| position[before]).collect(),
+            ..task
+        });
+        Ok(Flow::Dag(renumbered.collect()))
+    }
+
+    /// The flows directly inside this one.
+    pub fn parts(&self) -> Vec<&Flow> {
+        match self {
+            Flow::Step(_) => Vec::new(),
+            Flow::Sequence(parts) | Flow::And(parts) => parts.iter().collect(),
+            Flow::Xor(branches) => branches.iter().map(|(_, flow)| flow).collect(),
+            Flow::Loop { body, .. } => vec![body],
+            Flow::Dag(tasks) => tasks.iter().map(|task| &task.flow).collect(),
+        }
+    }
+
+    /// Calls `each` with this flow and every flow inside it, and how often an instance that meets
+    /// no failure is expected to enter it. This solves the traffic equations.
+    pub fn traffic(&self, entries: f64, each: &mut impl FnMut(&Flow, f64)) {
+        each(self, entries);
+        match self {
+            Flow::Xor(branches) => branches.iter().for_each(|(p, b)| b.traffic(entries * p, each)),
+            Flow::Loop { body, repeat } => body.traffic(entries / (1.0 - repeat), each),
+            _ => self.parts().iter().for_each(|part| part.traffic(entries, each)),
+        }
+    }
+
+    /// The expected visits to each step, in step order, by an instance that meets no failure.
+    pub fn visits(&self) -> Vec<f64> {
+        let mut visits = Vec::new();
+        self.traffic(1.0, &mut |flow, entries| {
+            if let Flow::Step(_) = flow {
+                visits.push(entries);
+            }
+        });
+        visits
+    }
+
+    /// Whether an instance can be at two steps at once.
+    pub fn forks(&self) -> bool {
+        let parts = self.parts();
+        (matches!(self, Flow::And(_) | Flow::Dag(_)) && parts.len() > 1)
+            || parts.iter().any(|part| part.forks())
+    }
+
+    /// Replaces each activity by the number of its step, and lists the activities in `steps`.
+    pub(super) fn number_steps(&mut self, steps: &mut Vec<usize>) {
+        match self {
+            Flow::Step(index) => steps.push(std::mem::replace(index, steps.len())),
+            Flow::Sequence(parts) | Flow::And(parts) => {
+                parts.iter_mut().for_each(|part| part.number_steps(steps));
+            }
+            Flow::Xor(branches) => branches.iter_mut().for_each(|(_, b)| b.number_steps(steps)),
+            Flow::Loop { body, .. } => body.number_steps(steps),
+            Flow::Dag(tasks) => tasks.iter_mut().for_each(|task| task.flow.number_steps(steps)),
+        }
+    }
+}
+
+impl Task {
+    /// For each of `tasks`, those that wait for it.
+    pub fn successors(tasks: &[Task]) -> Vec<Vec<usize>> {
+        let mut successors = vec![Vec::new(); tasks.len()];
+        for (index, task) in tasks.iter().enumerate() {
+            task.after.iter().for_each(|&before| successors[before].push(index));
+        }
+        successors
+    }
+}
+
+/// Every task that still waits, waits for another such task, so following them closes a cycle.
+fn cycle(tasks: &[Task], waiting: &[usize]) -> Vec<String> {
+    let mut seen_at = vec![None; tasks.len()];
+    let mut path: Vec<String> = Vec::new();
+    let mut next = waiting.iter().position(|&count| count > 0);
+    while let Some(task) = next {
+        path.push(tasks[task].name.clone());
+        if let Some(start) = seen_at[task].replace(path.len() - 1) {
+            return path.split_off(start);
+        }
+        next = tasks[task].after.iter().copied().find(|&before| waiting[before] > 0);
+    }
+    path
+}

@@ -1,0 +1,18 @@
+//! Sizes past which input is refused. All are well above real use.
+
+/// Workflows in a model.
+pub const WORKFLOWS: usize = 1_000;
+/// Steps in a workflow.
+pub const STEPS: usize = 200_000;
+/// Visits that an instance is expected to make, and rounds that its loops are expected to take.
+pub const VISITS: f64 = 1e7;
+/// Instances of a workflow in a replication.
+pub const INSTANCES: u64 = 10_000_000_000;
+/// Instances or calls in flight. A run that passes it is cut, and reported as unstable.
+pub const IN_FLIGHT: usize = 1_000_000;
+/// Closed-loop clients of a workflow.
+pub const CLIENTS: u32 = 500_000;
+/// Replications of a sweep point.
+pub const REPLICATIONS: u32 = 100_000;
+/// Points in a sweep.
+pub const SWEEP_POINTS: usize = 100_000;

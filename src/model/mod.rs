@@ -1,0 +1,191 @@
+//! What is simulated, as plain data: services, pools, activities, workflows and policy settings.
+//!
+//! Parts refer to each other by their index in the [`Model`]. [`Model::validate`] checks a model
+//! that was built in code; one that was read from a scenario is already valid.
+
+mod arrivals;
+mod distribution;
+mod flow;
+pub mod limits;
+mod recorded;
+mod settings;
+mod validate;
+
+pub use arrivals::{Arrivals, RateStep};
+pub use distribution::Distribution;
+pub use flow::{Flow, Task};
+pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
+pub use settings::{Experiment, Invoke, Losers, PolicySettings, Warmup};
+pub use validate::Fault;
+
+use crate::engine::Time;
+
+/// Workflows, and the services and servers that they share.
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    /// The traces that services replay.
+    pub data: Vec<DataSet>,
+    /// Groups of servers.
+    pub pools: Vec<Pool>,
+    /// Things that can be called.
+    pub services: Vec<Service>,
+    /// Things to get done.
+    pub activities: Vec<Activity>,
+    /// Orders in which they are done.
+    pub workflows: Vec<Workflow>,
+}
+
+/// Identical servers behind one waiting line.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// Its name in results.
+    pub name: String,
+    /// How many calls it works on at once.
+    pub servers: u32,
+    /// How many calls can wait. One more is rejected. `None` is no limit.
+    pub waiting_room: Option<u32>,
+}
+
+impl Pool {
+    /// A pool in which any number of calls can wait.
+    pub fn new(name: impl Into<String>, servers: u32) -> Pool {
+        Pool { name: name.into(), servers, waiting_room: None }
+    }
+}
+
+/// Something that can be called.
+#[derive(Clone, Debug)]
+pub struct Service {
+    /// Its name in results, and the key of its draws.
+    pub name: String,
+    /// How long a call takes, waiting aside.
+    pub time: Distribution,
+    /// The pool that does its work. Without one, calls never wait.
+    pub pool: Option<usize>,
+    /// The price of each call started.
+    pub cost: f64,
+    /// The chance that a call never replies.
+    pub failure: f64,
+    /// The price of a surplus reply, in place of the activity's.
+    pub compensation: Option<f64>,
+}
+
+impl Service {
+    /// A service that costs 1, always replies and never makes a call wait.
+    pub fn new(name: impl Into<String>, time: Distribution) -> Service {
+        Service { name: name.into(), time, pool: None, cost: 1.0, failure: 0.0, compensation: None }
+    }
+}
+
+/// A piece of work that any one of several services can do.
+#[derive(Clone, Debug)]
+pub struct Activity {
+    /// Its name in results.
+    pub name: String,
+    /// Its interchangeable services. One that is listed twice can be called twice.
+    pub services: Vec<usize>,
+    /// The price of each surplus reply; 0 if the activity is idempotent.
+    pub compensation: f64,
+}
+
+impl Activity {
+    /// An idempotent activity.
+    pub fn new(name: impl Into<String>, services: Vec<usize>) -> Activity {
+        Activity { name: name.into(), services, compensation: 0.0 }
+    }
+
+    /// The price of a surplus reply from `service`.
+    pub fn compensation_of(&self, service: &Service) -> f64 {
+        service.compensation.unwrap_or(self.compensation)
+    }
+}
+
+/// A flow of activities, with its arrivals and its deadline.
+#[derive(Clone, Debug)]
+pub struct Workflow {
+    /// Its name in results, and the key of its draws.
+    pub name: String,
+    flow: Flow,
+    steps: Vec<usize>,
+    /// When instances arrive.
+    pub arrivals: Arrivals,
+    /// When the arrivals begin.
+    pub start: Time,
+    /// How long they go on, warm-up aside.
+    pub duration: Option<Time>,
+    /// The most instances that a replication measures.
+    pub instances: Option<u64>,
+    /// How long an instance may take and be on time.
+    pub deadline: Option<Time>,
+    /// The wanted share of instances on time.
+    pub target: Option<f64>,
+}
+
+impl Workflow {
+    /// The number of instances that is measured where nothing else ends the arrivals.
+    pub const DEFAULT_INSTANCES: u64 = 10_000;
+
+    /// A workflow of lone instances without a deadline. Each [`Flow::Step`] of `flow` holds the
+    /// index of an activity.
+    pub fn new(name: impl Into<String>, mut flow: Flow) -> Workflow {
+        let mut steps = Vec::new();
+        flow.number_steps(&mut steps);
+        Workflow {
+            name: name.into(),
+            flow,
+            steps,
+            arrivals: Arrivals::Alone,
+            start: Time::ZERO,
+            duration: None,
+            instances: None,
+            deadline: None,
+            target: None,
+        }
+    }
+
+    /// The flow. Each [`Flow::Step`] holds an index into [`Workflow::steps`].
+    pub fn flow(&self) -> &Flow {
+        &self.flow
+    }
+
+    /// The activity at each step. A step comes after all that it waits for.
+    pub fn steps(&self) -> &[usize] {
+        &self.steps
+    }
+
+    /// The number of measured instances after which arrivals stop, if they do not stop sooner.
+    pub fn instance_limit(&self) -> u64 {
+        let ends = self.duration.is_some() || self.arrivals.is_finite();
+        self.instances.unwrap_or(if ends { u64::MAX } else { Workflow::DEFAULT_INSTANCES })
+    }
+}
+
+impl Model {
+    /// The services that `workflow` can call, once for each place that lists them.
+    pub fn services_of<'a>(&'a self, workflow: &'a Workflow) -> impl Iterator<Item = &'a Service> {
+        let listed =
+            workflow.steps.iter().flat_map(|&activity| &self.activities[activity].services);
+        listed.map(|&service| &self.services[service])
+    }
+
+    /// The pools that `workflow` can use, in rising order.
+    pub fn pools_of(&self, workflow: &Workflow) -> Vec<usize> {
+        let mut pools: Vec<usize> = self.services_of(workflow).filter_map(|s| s.pool).collect();
+        pools.sort_unstable();
+        pools.dedup();
+        pools
+    }
+
+    /// Whether instances of `workflow` can delay each other, which makes them correlated.
+    pub fn queues(&self, workflow: &Workflow) -> bool {
+        !workflow.arrivals.is_alone() && self.services_of(workflow).any(|s| s.pool.is_some())
+    }
+
+    /// The first data set from which an instance of `workflow` draws a context.
+    pub fn contexts_of(&self, workflow: &Workflow) -> Option<(&DataSet, &Contexts)> {
+        self.services_of(workflow).find_map(|service| {
+            let data = &self.data[service.time.recorded()?.data];
+            Some((data, data.contexts.as_deref()?))
+        })
+    }
+}

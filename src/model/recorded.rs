@@ -1,0 +1,126 @@
+//! Trace records, ready to replay.
+
+use crate::engine::Time;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// How a call went: how long it held its server, and whether it then replied.
+///
+/// Replies sort by time, ahead of all calls without one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Response(u64);
+
+impl Response {
+    const SILENT: u64 = 1 << 63;
+
+    /// A reply after `time`, which is at most [`Time::LIMIT`].
+    #[inline]
+    pub fn reply(time: Time) -> Response {
+        Response(time.0)
+    }
+
+    /// No reply, after `time` of work.
+    #[inline]
+    pub fn silence(time: Time) -> Response {
+        Response(time.0 | Response::SILENT)
+    }
+
+    /// How long the work takes.
+    #[inline]
+    pub fn time(self) -> Time {
+        Time(self.0 & !Response::SILENT)
+    }
+
+    /// Whether a reply follows.
+    #[inline]
+    pub fn replies(self) -> bool {
+        self.0 & Response::SILENT == 0
+    }
+}
+
+/// What a trace holds for one service.
+#[derive(Clone, Debug)]
+pub struct Recorded {
+    /// The data set, by index in the model.
+    pub data: usize,
+    /// Under joint sampling, the response in each of the data set's contexts. Otherwise every
+    /// record, in rising order.
+    pub responses: Arc<[Response]>,
+    /// How many of them were measured rather than filled in.
+    pub measured: usize,
+}
+
+/// Who called, and when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Context {
+    /// The caller's number in the trace.
+    pub user: u32,
+    /// The time slice's number in the trace.
+    pub slice: u32,
+}
+
+/// The contexts that an instance can draw, sorted by user and slice.
+#[derive(Clone, Debug)]
+pub struct Contexts {
+    list: Vec<Context>,
+    same_user: Vec<Range<usize>>,
+}
+
+impl Contexts {
+    /// Takes contexts that are sorted and distinct.
+    pub fn new(list: Vec<Context>) -> Contexts {
+        debug_assert!(list.is_sorted());
+        let mut same_user = Vec::with_capacity(list.len());
+        for group in list.chunk_by(|a, b| a.user == b.user) {
+            let range = same_user.len()..same_user.len() + group.len();
+            same_user.extend(std::iter::repeat_n(range, group.len()));
+        }
+        Contexts { list, same_user }
+    }
+
+    /// All of them.
+    #[inline]
+    pub fn list(&self) -> &[Context] {
+        &self.list
+    }
+
+    /// The contexts that have the same user as `context`, itself included.
+    #[inline]
+    pub fn of_same_user(&self, context: usize) -> Range<usize> {
+        self.same_user[context].clone()
+    }
+
+    /// How many users there are.
+    pub fn users(&self) -> usize {
+        self.list.chunk_by(|a, b| a.user == b.user).count()
+    }
+}
+
+/// Whom a verdict on a trace covers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Holdout {
+    /// The same callers, later.
+    #[default]
+    Later,
+    /// New callers.
+    Users,
+    /// The same callers, with no records kept from planning.
+    None,
+}
+
+/// A trace, as a model uses it.
+#[derive(Clone, Debug, Default)]
+pub struct DataSet {
+    /// Its name in the scenario, and the key of its draws.
+    pub name: String,
+    /// The contexts, under joint sampling.
+    pub contexts: Option<Arc<Contexts>>,
+    /// Whom a verdict covers.
+    pub holdout: Holdout,
+    /// Whether the trace says that it was generated rather than measured.
+    pub synthetic: bool,
+    /// The share of the replayed records that were missing, and were taken from other users.
+    pub filled: f64,
+    /// The share of the trace's contexts that were left out because they lack a record.
+    pub dropped: f64,
+}

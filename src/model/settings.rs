@@ -1,0 +1,101 @@
+//! What to compare on a model, and for how long.
+
+use super::Model;
+use crate::engine::Time;
+use std::collections::BTreeMap;
+
+/// When to call which of an activity's services.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Invoke {
+    /// The first service alone.
+    #[default]
+    First,
+    /// All services at once.
+    Parallel,
+    /// The next service when one times out. The last can time out too.
+    Sequential {
+        /// How long each call is given.
+        timeout: Time,
+    },
+    /// Start offsets, in the services' listed order. [`Time::NEVER`] leaves a service out, and so
+    /// does the end of the list.
+    Schedule(Vec<Time>),
+}
+
+/// What becomes of a call that is no longer wanted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Losers {
+    /// It runs to its end, and its reply is compensated.
+    #[default]
+    Run,
+    /// It is dropped if it is still waiting, and otherwise runs.
+    Dequeue,
+    /// It is removed at once.
+    Abort,
+}
+
+/// A policy as the user describes it. Planning turns it into a [`crate::policy::Policy`].
+#[derive(Clone, Debug, Default)]
+pub struct PolicySettings {
+    /// Its name in results.
+    pub name: String,
+    /// How activities are invoked.
+    pub invoke: Invoke,
+    /// Exceptions to `invoke`, by activity.
+    pub invoke_by_activity: BTreeMap<usize, Invoke>,
+    /// What becomes of calls that lose or time out.
+    pub losers: Losers,
+}
+
+impl PolicySettings {
+    /// A policy that invokes every activity in one way.
+    pub fn new(name: impl Into<String>, invoke: Invoke) -> PolicySettings {
+        PolicySettings { name: name.into(), invoke, ..PolicySettings::default() }
+    }
+
+    /// How `activity` is invoked.
+    pub fn invoke_of(&self, activity: usize) -> &Invoke {
+        self.invoke_by_activity.get(&activity).unwrap_or(&self.invoke)
+    }
+}
+
+/// How long a run goes before it is measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Warmup {
+    /// As long as a pilot run shows is needed.
+    #[default]
+    Auto,
+    /// This long.
+    Fixed(Time),
+}
+
+/// A model and the policies to compare on it: one point of a sweep.
+#[derive(Clone, Debug)]
+pub struct Experiment {
+    /// What is simulated.
+    pub model: Model,
+    /// What is compared.
+    pub policies: Vec<PolicySettings>,
+    /// The root of all random draws.
+    pub seed: u64,
+    /// How many independent runs each policy gets.
+    pub replications: u32,
+    /// How long each goes before it is measured.
+    pub warmup: Warmup,
+    /// When each is cut. Without a horizon a run drains.
+    pub horizon: Option<Time>,
+}
+
+impl Experiment {
+    /// Ten replications of the default policy, with seed 1.
+    pub fn new(model: Model) -> Experiment {
+        Experiment {
+            model,
+            policies: vec![PolicySettings::new("default", Invoke::First)],
+            seed: 1,
+            replications: 10,
+            warmup: Warmup::Auto,
+            horizon: None,
+        }
+    }
+}

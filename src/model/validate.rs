@@ -1,0 +1,301 @@
+//! What makes a model or an experiment valid.
+
+use super::*;
+use std::collections::HashSet;
+
+/// Something wrong with a model.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    /// Where it is, as the keys that lead there in a scenario file.
+    pub path: Vec<String>,
+    /// What is wrong, naming the part.
+    pub message: String,
+}
+
+pub(super) fn sums_to_one(probabilities: impl Iterator<Item = f64> + Clone) -> bool {
+    probabilities.clone().all(|p| p >= 0.0) && (probabilities.sum::<f64>() - 1.0).abs() <= 1e-6
+}
+
+/// Collects the faults of one named part.
+struct Check<'a> {
+    faults: &'a mut Vec<Fault>,
+    subject: String,
+    path: Vec<String>,
+}
+
+impl<'a> Check<'a> {
+    fn new(faults: &'a mut Vec<Fault>, table: &str, kind: &str, name: &str) -> Check<'a> {
+        Check { faults, subject: format!("{kind} `{name}`"), path: vec![table.into(), name.into()] }
+    }
+
+    fn at(&mut self, keys: &[&str]) -> Check<'_> {
+        let path = self.path.iter().cloned().chain(keys.iter().map(|&key| key.into())).collect();
+        Check { faults: self.faults, subject: self.subject.clone(), path }
+    }
+
+    fn fail(&mut self, keys: &[&str], message: impl std::fmt::Display) {
+        let path = self.at(keys).path;
+        self.faults.push(Fault { path, message: format!("{}: {message}", self.subject) });
+    }
+
+    fn require(&mut self, holds: bool, key: &str, message: &str) {
+        if !holds {
+            self.fail(&[key], format_args!("`{key}` {message}"));
+        }
+    }
+
+    fn price(&mut self, key: &str, price: f64) {
+        self.require((0.0..=1e100).contains(&price), key, "must be a price from 0 to 1e100");
+    }
+}
+
+fn verdict(faults: Vec<Fault>) -> Result<(), Vec<Fault>> {
+    if faults.is_empty() { Ok(()) } else { Err(faults) }
+}
+
+fn general(key: &str, message: String) -> Fault {
+    Fault { path: vec![key.into()], message }
+}
+
+/// Names key the draws and the results, so two parts of a kind cannot share one.
+fn unique<'a>(table: &str, names: impl Iterator<Item = &'a String>, faults: &mut Vec<Fault>) {
+    let mut seen = HashSet::new();
+    for name in names.filter(|&name| !seen.insert(name)) {
+        let message = format!("two {table} are named `{name}`");
+        faults.push(Fault { path: vec![table.into(), name.clone()], message });
+    }
+}
+
+impl Model {
+    /// Checks that the model can be simulated.
+    ///
+    /// # Errors
+    /// Every fault found.
+    pub fn validate(&self) -> Result<(), Vec<Fault>> {
+        let mut faults = Vec::new();
+        unique("pools", self.pools.iter().map(|part| &part.name), &mut faults);
+        unique("services", self.services.iter().map(|part| &part.name), &mut faults);
+        unique("activities", self.activities.iter().map(|part| &part.name), &mut faults);
+        unique("workflows", self.workflows.iter().map(|part| &part.name), &mut faults);
+        for pool in &self.pools {
+            let mut check = Check::new(&mut faults, "pools", "pool", &pool.name);
+            check.require(pool.servers > 0, "servers", "must be at least 1");
+        }
+        for service in &self.services {
+            self.check_service(
+                service,
+                Check::new(&mut faults, "services", "service", &service.name),
+            );
+        }
+        for activity in &self.activities {
+            let mut check = Check::new(&mut faults, "activities", "activity", &activity.name);
+            check.require(!activity.services.is_empty(), "services", "must list at least one");
+            let known = activity.services.iter().all(|&service| service < self.services.len());
+            check.require(known, "services", "lists a service that does not exist");
+            check.price("compensation", activity.compensation);
+        }
+        if !(1..=limits::WORKFLOWS).contains(&self.workflows.len()) {
+            let message = format!("there must be from 1 to {} workflows", limits::WORKFLOWS);
+            faults.push(general("workflows", message));
+        }
+        for workflow in &self.workflows {
+            let mut check = Check::new(&mut faults, "workflows", "workflow", &workflow.name);
+            let known = workflow.steps().iter().all(|&activity| activity < self.activities.len());
+            check.require(known, "flow", "has an activity that does not exist");
+            check_workflow(workflow, &mut check);
+        }
+        verdict(faults)
+    }
+
+    fn check_service(&self, service: &Service, mut check: Check) {
+        if let Some(fault) = service.time.fault() {
+            check.fail(&["time"], format_args!("`time` is not valid: {fault}"));
+        }
+        if let Some(recorded) = service.time.recorded() {
+            let fits = |contexts: &Contexts| contexts.list().len() == recorded.responses.len();
+            let data = self.data.get(recorded.data);
+            let matches = data.is_some_and(|data| data.contexts.as_deref().is_none_or(fits));
+            check.require(matches, "time", "does not match its data set");
+        }
+        check.require(service.pool.is_none_or(|p| p < self.pools.len()), "pool", "does not exist");
+        check.require((0.0..=1.0).contains(&service.failure), "failure", "must be from 0 to 1");
+        check.price("cost", service.cost);
+        check.price("compensation", service.compensation.unwrap_or(0.0));
+    }
+}
+
+fn check_workflow(workflow: &Workflow, check: &mut Check) {
+    let before = check.faults.len();
+    check_flow(workflow.flow(), &mut check.at(&["flow"]));
+    if workflow.steps().len() > limits::STEPS {
+        check.fail(&["flow"], format_args!("it has more than {} steps", limits::STEPS));
+    }
+    let mut entries = 0.0;
+    workflow.flow().traffic(1.0, &mut |_, count| entries += count);
+    if check.faults.len() == before && entries > limits::VISITS {
+        let limit = limits::VISITS;
+        check.fail(&["flow"], format_args!("its loops make an instance take over {limit:e} steps"));
+    }
+
+    let before = check.faults.len();
+    check_arrivals(&workflow.arrivals, &mut check.at(&["arrivals"]));
+    check.require(workflow.instances != Some(0), "instances", "must be at least 1");
+    let too_many = workflow.expected_instances().is_some_and(|n| n > limits::INSTANCES as f64);
+    if check.faults.len() == before && too_many {
+        let limit = limits::INSTANCES as f64;
+        check.fail(
+            &["instances"],
+            format_args!("it has more than {limit:e} instances a replication"),
+        );
+    }
+    if workflow.arrivals.is_alone() {
+        check.require(workflow.duration.is_none(), "duration", "needs `arrivals`");
+        check.require(workflow.start == Time::ZERO, "start", "needs `arrivals`");
+    }
+    check.require(workflow.duration != Some(Time::ZERO), "duration", "must be above zero");
+    if let Some(target) = workflow.target {
+        let hint = "must be above 0 and at most 1, such as 0.999 or \"99.9%\"";
+        check.require(target > 0.0 && target <= 1.0, "target", hint);
+        check.require(workflow.deadline.is_some(), "target", "needs a `deadline`");
+    }
+}
+
+fn check_flow(flow: &Flow, check: &mut Check) {
+    match flow {
+        Flow::Step(_) => {}
+        Flow::Sequence(parts) | Flow::And(parts) => {
+            let mut check = check.at(if let Flow::And(_) = flow { &["and"] } else { &[] });
+            for (index, part) in parts.iter().enumerate() {
+                check_flow(part, &mut check.at(&[&index.to_string()]));
+            }
+        }
+        Flow::Xor(branches) => {
+            let probabilities = branches.iter().map(|(p, _)| *p);
+            if probabilities.clone().any(|p| p < 0.0) {
+                check.fail(&["xor"], "the probabilities of an `xor` cannot be negative");
+            } else if !sums_to_one(probabilities.clone()) {
+                let sum = (probabilities.sum::<f64>() * 1e9).round() / 1e9 + 0.0;
+                check.fail(
+                    &["xor"],
+                    format_args!("the probabilities of an `xor` sum to {sum}, not 1"),
+                );
+            }
+            for (index, (_, branch)) in branches.iter().enumerate() {
+                check_flow(branch, &mut check.at(&["xor", &index.to_string(), "flow"]));
+            }
+        }
+        Flow::Loop { body, repeat } => {
+            let hint = "must be at least 0 and below 1: a loop that always repeats never ends";
+            check.at(&["loop"]).require((0.0..1.0).contains(repeat), "repeat", hint);
+            check_flow(body, &mut check.at(&["loop", "flow"]));
+        }
+        Flow::Dag(tasks) => {
+            for (index, task) in tasks.iter().enumerate() {
+                if task.after.iter().any(|&before| before >= index) {
+                    check.fail(&["dag"], format_args!("`{}` waits for a later task", task.name));
+                }
+                check_flow(&task.flow, &mut check.at(&["dag", &task.name, "flow"]));
+            }
+        }
+    }
+}
+
+fn check_arrivals(arrivals: &Arrivals, check: &mut Check) {
+    // Gaps are whole nanoseconds, which would distort a faster stream.
+    let possible = |rate: f64| (0.0..=1e8).contains(&rate);
+    match arrivals {
+        Arrivals::Alone => {}
+        Arrivals::Poisson(rate) => {
+            let hint = "must be a rate above 0 and at most 1e8 a second";
+            check.require(*rate > 0.0 && possible(*rate), "poisson", hint);
+        }
+        Arrivals::Every(gap) => check.require(*gap > Time::ZERO, "every", "must be above zero"),
+        Arrivals::At(times) => {
+            check.require(!times.is_empty(), "at", "needs at least one time");
+            check.require(times.is_sorted(), "at", "must be in rising order");
+        }
+        Arrivals::Rates { steps, repeat } => {
+            let valid = steps.iter().all(|step| possible(step.rate));
+            check.require(valid, "rates", "must be from 0 to 1e8 a second");
+            let any = steps.iter().any(|step| step.rate > 0.0 && step.duration > Time::ZERO);
+            check.require(any || !valid, "rates", "needs a step with a rate and a duration");
+            let hint = "must be at least 1, and give at most 1e9 steps in all";
+            let total = repeat.saturating_mul(steps.len().max(1) as u64);
+            check.at(&["rates"]).require((1..=1_000_000_000).contains(&total), "repeat", hint);
+        }
+        Arrivals::Closed { clients, think } => {
+            let mut check = check.at(&["closed"]);
+            let hint = format!("must be from 1 to {}", limits::CLIENTS);
+            check.require((1..=limits::CLIENTS).contains(clients), "clients", &hint);
+            if let Some(fault) = think.recorded().map(|_| "it cannot be a trace").or(think.fault())
+            {
+                check.fail(&["think"], format_args!("`think` is not valid: {fault}"));
+            }
+        }
+    }
+}
+
+impl Experiment {
+    /// Checks that the experiment can be run.
+    ///
+    /// # Errors
+    /// Every fault found.
+    pub fn validate(&self) -> Result<(), Vec<Fault>> {
+        let mut faults = self.model.validate().err().unwrap_or_default();
+        if !(1..=limits::REPLICATIONS).contains(&self.replications) {
+            let message = format!("`replications` must be from 1 to {}", limits::REPLICATIONS);
+            faults.push(general("replications", message));
+        }
+        if let (Warmup::Fixed(warmup), Some(horizon)) = (self.warmup, self.horizon)
+            && warmup >= horizon
+        {
+            faults.push(general("horizon", "`horizon` must come after the warm-up".into()));
+        }
+        if self.policies.is_empty() {
+            faults.push(general("policies", "there must be at least one policy".into()));
+        }
+        unique("policies", self.policies.iter().map(|policy| &policy.name), &mut faults);
+        for policy in &self.policies {
+            let mut check = Check::new(&mut faults, "policies", "policy", &policy.name);
+            let activities = &self.model.activities;
+            let widest = activities.iter().map(|activity| activity.services.len()).max();
+            check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
+            for (&activity, invoke) in &policy.invoke_by_activity {
+                let Some(Activity { name, services, .. }) = activities.get(activity) else {
+                    check.fail(&["activities"], "it names an activity that does not exist");
+                    continue;
+                };
+                check_invoke(
+                    invoke,
+                    services.len(),
+                    &mut check.at(&["activities", name, "invoke"]),
+                );
+            }
+        }
+        verdict(faults)
+    }
+}
+
+fn check_invoke(invoke: &Invoke, services: usize, check: &mut Check) {
+    match invoke {
+        Invoke::First | Invoke::Parallel => {}
+        Invoke::Sequential { timeout } => {
+            check.at(&["sequential"]).require(
+                *timeout > Time::ZERO,
+                "timeout",
+                "must be above zero",
+            );
+        }
+        Invoke::Schedule(offsets) => {
+            let starts = offsets.iter().any(|&offset| offset != Time::NEVER);
+            check.require(starts, "schedule", "must start at least one service");
+            let hint = format!(
+                "has {} offsets, but there are only {services} listed services to start; \
+                 to call a service twice, list it twice in the activity's `services`",
+                offsets.len()
+            );
+            check.require(offsets.len() <= services.max(1), "schedule", &hint);
+        }
+    }
+}

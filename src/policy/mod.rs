@@ -1,0 +1,75 @@
+//! Decisions made during a run. A policy observes and decides; it never sees the future.
+
+mod schedule;
+
+pub use schedule::{Attempt, Schedule};
+
+use crate::engine::Time;
+use crate::model::{Losers, Model};
+use std::sync::Arc;
+
+/// What a policy knows when an instance reaches a step.
+#[derive(Debug)]
+pub struct Situation<'a> {
+    /// The clock.
+    pub now: Time,
+    /// The time since the instance arrived.
+    pub elapsed: Time,
+    /// How many rounds the innermost loop around the step has finished in this instance.
+    pub round: u64,
+    /// The instance's [`Policy::memory`] words, zero at its start. Steps that can run at the same
+    /// time must not share a word, because the simulator may take them in either order.
+    pub memory: &'a mut [u64],
+}
+
+/// Chooses a schedule for each visit to a step.
+pub trait Chooser: Send + Sync {
+    /// The schedule for a visit that begins in `situation`.
+    fn choose(&self, situation: Situation<'_>) -> &Schedule;
+}
+
+/// A list of schedules, and a closure that picks one by index.
+impl<F: Fn(Situation<'_>) -> usize + Send + Sync> Chooser for (Vec<Schedule>, F) {
+    fn choose(&self, situation: Situation<'_>) -> &Schedule {
+        &self.0[self.1(situation)]
+    }
+}
+
+/// How one step calls its services.
+#[derive(Clone)]
+pub enum Invocation {
+    /// The same way at every visit.
+    Fixed(Schedule),
+    /// As decided at each visit.
+    Chosen(Arc<dyn Chooser>),
+}
+
+impl Invocation {
+    /// The schedule, if it is always the same.
+    pub fn fixed(&self) -> Option<&Schedule> {
+        match self {
+            Invocation::Fixed(schedule) => Some(schedule),
+            Invocation::Chosen(_) => None,
+        }
+    }
+}
+
+/// All the run-time decisions for one model.
+#[derive(Clone)]
+pub struct Policy {
+    /// How each step of each workflow calls its services.
+    pub invocations: Vec<Vec<Invocation>>,
+    /// What becomes of calls that lose or time out.
+    pub losers: Losers,
+    /// How many words each instance keeps for its choosers.
+    pub memory: usize,
+}
+
+impl Policy {
+    /// The policy that calls each activity's first service alone: a start for one's own.
+    pub fn first(model: &Model) -> Policy {
+        let first = Invocation::Fixed(Schedule::parallel([0]));
+        let invocations = model.workflows.iter().map(|w| vec![first.clone(); w.steps().len()]);
+        Policy { invocations: invocations.collect(), losers: Losers::Run, memory: 0 }
+    }
+}

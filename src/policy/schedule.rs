@@ -1,0 +1,65 @@
+//! When each of an activity's services is called.
+
+use crate::engine::Time;
+
+/// One call of a schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    /// The service, by its position in the activity's list.
+    pub candidate: usize,
+    /// When it starts, from the start of the visit, unless a reply has come by then.
+    pub offset: Time,
+    /// How long after its start a reply still counts; [`Time::NEVER`] for no limit.
+    pub timeout: Time,
+}
+
+/// The calls that a visit may make, in the order of their offsets.
+///
+/// The first reply ends the visit. Of two at one instant, the earlier in the schedule wins. Calls
+/// with the same offset start together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Schedule(Vec<Attempt>);
+
+impl Schedule {
+    /// A schedule of `attempts` in any order, less those that never start. Each candidate should
+    /// appear once: a second attempt would repeat the first one's draw.
+    pub fn new(attempts: impl IntoIterator<Item = Attempt>) -> Schedule {
+        let mut attempts: Vec<_> =
+            attempts.into_iter().filter(|a| a.offset < Time::NEVER).collect();
+        attempts.sort_by_key(|attempt| (attempt.offset, attempt.candidate));
+        Schedule(attempts)
+    }
+
+    /// Each candidate at its offset, without time-outs. [`Time::NEVER`] leaves one out.
+    pub fn staggered(offsets: impl IntoIterator<Item = Time>) -> Schedule {
+        let attempt = |(candidate, offset)| Attempt { candidate, offset, timeout: Time::NEVER };
+        Schedule::new(offsets.into_iter().enumerate().map(attempt))
+    }
+
+    /// These candidates, all at once.
+    pub fn parallel(candidates: impl IntoIterator<Item = usize>) -> Schedule {
+        let attempt = |candidate| Attempt { candidate, offset: Time::ZERO, timeout: Time::NEVER };
+        Schedule::new(candidates.into_iter().map(attempt))
+    }
+
+    /// The first `count` candidates, each when the one before has timed out.
+    pub fn sequential(count: usize, timeout: Time) -> Schedule {
+        let attempt =
+            |candidate| Attempt { candidate, offset: timeout * candidate as u64, timeout };
+        Schedule::new((0..count).map(attempt))
+    }
+
+    /// The calls, earliest first.
+    #[inline]
+    pub fn attempts(&self) -> &[Attempt] {
+        &self.0
+    }
+
+    /// The candidate, if the schedule is one call that starts at once and has no time-out.
+    pub fn single(&self) -> Option<usize> {
+        match self.0[..] {
+            [Attempt { candidate, offset: Time::ZERO, timeout: Time::NEVER }] => Some(candidate),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A log-linear histogram of durations.
+
+use crate::engine::Time;
+
+/// Each doubling is split into 2^10 buckets, so a bucket is under 0.1% wide.
+const PRECISION: u32 = 10;
+const OCTAVE: usize = 1 << PRECISION;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Bucket {
+    count: u64,
+    largest: u64,
+}
+
+/// Durations, in constant memory.
+///
+/// The mean and the maximum are exact. A quantile is a duration that was recorded, at most 0.1%
+/// above the true one. All sums are integers, so the order of records and merges has no effect.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Histogram {
+    /// The whole octaves from the lowest to the highest recorded.
+    buckets: Vec<Bucket>,
+    first: usize,
+    sum: u128,
+}
+
+#[inline(always)]
+fn index(nanos: u64) -> usize {
+    let shift = (nanos | OCTAVE as u64).ilog2() - PRECISION;
+    ((shift as usize) << PRECISION) + (nanos >> shift) as usize
+}
+
+impl Histogram {
+    /// Adds one duration.
+    #[inline(always)]
+    pub fn record(&mut self, time: Time) {
+        self.sum += u128::from(time.0);
+        self.add(time.0, 1);
+    }
+
+    #[inline(always)]
+    fn add(&mut self, nanos: u64, count: u64) {
+        let index = index(nanos);
+        let bucket = match self.buckets.get_mut(index.wrapping_sub(self.first)) {
+            Some(bucket) => bucket,
+            None => self.grow(index),
+        };
+        bucket.count += count;
+        bucket.largest = bucket.largest.max(nanos);
+    }
+
+    #[cold]
+    fn grow(&mut self, index: usize) -> &mut Bucket {
+        let octave = index / OCTAVE * OCTAVE;
+        if self.buckets.is_empty() {
+            self.first = octave;
+        }
+        if octave < self.first {
+            self.buckets.splice(..0, std::iter::repeat_n(Bucket::default(), self.first - octave));
+            self.first = octave;
+        } else {
+            self.buckets.resize(octave + OCTAVE - self.first, Bucket::default());
+        }
+        &mut self.buckets[index - self.first]
+    }
+
+    /// Adds all of `other`.
+    pub fn merge(&mut self, other: &Histogram) {
+        self.sum += other.sum;
+        other.bins().for_each(|(time, count)| self.add(time.0, count));
+    }
+
+    /// Each occupied bucket's largest duration and its count, in rising order.
+    pub fn bins(&self) -> impl DoubleEndedIterator<Item = (Time, u64)> {
+        self.buckets.iter().filter(|b| b.count > 0).map(|b| (Time(b.largest), b.count))
+    }
+
+    /// How many durations were recorded.
+    pub fn count(&self) -> u64 {
+        self.buckets.iter().map(|bucket| bucket.count).sum()
+    }
+
+    /// Their sum, in seconds.
+    pub fn total(&self) -> f64 {
+        self.sum as f64 / 1e9
+    }
+
+    /// Their variance, in seconds squared, to the precision of the buckets.
+    pub fn variance(&self) -> f64 {
+        let count = self.count() as f64;
+        let mean = self.bins().map(|(time, n)| time.secs() * n as f64).sum::<f64>() / count;
+        self.bins().map(|(time, n)| (time.secs() - mean).powi(2) * n as f64).sum::<f64>() / count
+    }
+
+    /// The longest.
+    pub fn max(&self) -> Option<Time> {
+        self.bins().next_back().map(|(time, _)| time)
+    }
+
+    /// For each of the rising `shares`, the shortest duration that at least this share do not exceed.
+    pub fn quantiles<const N: usize>(&self, shares: [f64; N]) -> Option<[Time; N]> {
+        let count = self.count();
+        let (mut bins, mut seen, mut time) = (self.bins(), 0, Time::ZERO);
+        (count > 0).then(|| {
+            shares.map(|share| {
+                // The factor keeps a product such as 0.07 * 100 from rounding up to the next rank.
+                let rank = ((share * count as f64 * (1.0 - 1e-15)).ceil() as u64).max(1);
+                while seen < rank
+                    && let Some(bin) = bins.next()
+                {
+                    (time, seen) = (bin.0, seen + bin.1);
+                }
+                time
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn agrees_with_sorting(values in prop::collection::vec((0..1u64 << 62, 0..62u32), 1..200), cut in 0..200usize) {
+            let mut values: Vec<u64> = values.iter().map(|(bits, shift)| bits >> shift).collect();
+            let [mut whole, mut left, mut right] = [(); 3].map(|()| Histogram::default());
+            for (position, &value) in values.iter().enumerate() {
+                whole.record(Time(value));
+                if position < cut { &mut left } else { &mut right }.record(Time(value));
+            }
+            right.merge(&left);
+            prop_assert_eq!(&right, &whole);
+
+            values.sort_unstable();
+            let [median] = whole.quantiles([0.5]).unwrap();
+            let exact = values[(values.len() - 1) / 2];
+            prop_assert!((exact..=exact + exact / 1024).contains(&median.0));
+            prop_assert_eq!(whole.max(), values.last().map(|&value| Time(value)));
+        }
+    }
+}
