@@ -2,4 +2,5 @@
 pub mod engine;
 pub mod model;
 pub mod policy;
+pub mod sim;
 pub mod stats;

@@ -81,26 +81,31 @@ impl<E: Copy> Calendar<E> {
     /// Schedules `event`.
     #[inline(always)]
     pub fn push(&mut self, when: When, event: E) {
-        let entry = Entry(when, event);
         if self.near.len() == NEAR || self.far.peek().is_some_and(|first| first.0 < when) {
-            return self.push_far(entry);
+            return self.push_far(when, event);
         }
         let mut hole = self.near.len();
-        self.near.push(entry);
+        self.near.push(Entry(when, event));
         let near = &mut self.near[..];
         while hole > 0 && near[hole - 1].0 < when {
             near[hole] = near[hole - 1];
             hole -= 1;
         }
-        near[hole] = entry;
+        near[hole] = Entry(when, event);
     }
 
     #[inline(never)]
-    fn push_far(&mut self, entry: Entry<E>) {
+    fn push_far(&mut self, when: When, event: E) {
         if self.near.len() == NEAR {
             self.far.extend(self.near.drain(..));
         }
-        self.far.push(entry);
+        self.far.push(Entry(when, event));
+    }
+
+    /// Whether nothing is pending.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.near.is_empty() && self.far.is_empty()
     }
 
     /// Takes the earliest event if it comes before `limit`.

@@ -6,6 +6,6 @@ mod slab;
 mod time;
 
 pub use calendar::{Calendar, When};
-pub use random::{Chance, Key, Stream, below};
+pub use random::{Chance, Key, Stream, below, exponential};
 pub use slab::{Handle, Slab};
 pub use time::Time;

@@ -4,6 +4,7 @@
 //! replication and its purpose, so nothing else that happens in a run can change it.
 
 use rand::{Rng, SeedableRng};
+use rand_distr::{Distribution, Exp1};
 use rand_xoshiro::SplitMix64;
 
 /// The numbers that one key gives.
@@ -98,4 +99,10 @@ impl Chance {
 #[inline]
 pub fn below(count: usize, stream: &mut Stream) -> usize {
     ((u128::from(stream.next_u64()) * count as u128) >> 64) as usize
+}
+
+/// An exponential variate with mean 1.
+#[inline(always)]
+pub fn exponential(stream: &mut Stream) -> f64 {
+    Exp1.sample(stream)
 }

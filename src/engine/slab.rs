@@ -3,11 +3,20 @@
 use std::ops::{Index, IndexMut};
 
 /// Refers to an item for as long as it lives, and to nothing once its slot is freed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Handle {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Handle(u64);
+
+impl Handle {
+    #[inline(always)]
+    fn new(index: u32, generation: u32) -> Handle {
+        Handle(u64::from(generation) << 32 | u64::from(index))
+    }
+
     /// The item's slot.
-    pub index: u32,
-    generation: u32,
+    #[inline(always)]
+    pub fn index(self) -> u32 {
+        self.0 as u32
+    }
 }
 
 struct Slot<T> {
@@ -40,10 +49,10 @@ impl<T> Slab<T> {
             self.free = slot.next_free;
             slot.item = item;
             slot.generation = slot.generation.wrapping_add(1);
-            return Handle { index, generation: slot.generation };
+            return Handle::new(index, slot.generation);
         }
         self.slots.push(Slot { item, generation: 0, next_free: u32::MAX });
-        Handle { index: self.slots.len() as u32 - 1, generation: 0 }
+        Handle::new(self.slots.len() as u32 - 1, 0)
     }
 
     /// Frees a live slot.
@@ -58,13 +67,13 @@ impl<T> Slab<T> {
     /// The handle of a live slot.
     #[inline(always)]
     pub fn handle(&self, index: u32) -> Handle {
-        Handle { index, generation: self.slots[index as usize].generation }
+        Handle::new(index, self.slots[index as usize].generation)
     }
 
     /// Whether the item is still alive.
     #[inline(always)]
     pub fn holds(&self, handle: Handle) -> bool {
-        self.slots[handle.index as usize].generation == handle.generation
+        self.handle(handle.index()) == handle
     }
 
     /// The most items that were ever alive at once.

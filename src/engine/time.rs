@@ -32,8 +32,13 @@ impl Time {
     #[inline]
     pub fn from_nanos(nanos: f64) -> Time {
         debug_assert!(nanos >= 0.0);
-        // `f64::round` is a library call on baseline x86-64, and unsigned casts are slow there.
-        Time((nanos + 0.5) as i64 as u64)
+        // Adding 2^52 leaves the rounded value in the low bits, far faster than `round` or a cast.
+        const SHIFT: f64 = (1u64 << 52) as f64;
+        if nanos < SHIFT {
+            return Time((nanos + SHIFT).to_bits() - SHIFT.to_bits());
+        }
+        std::hint::cold_path();
+        Time(nanos as i64 as u64)
     }
 
     /// This time in seconds.

@@ -181,6 +181,21 @@ impl Model {
         !workflow.arrivals.is_alone() && self.services_of(workflow).any(|s| s.pool.is_some())
     }
 
+    /// The other streams that share a pool with `workflow`, if it is a Poisson stream. It goes on
+    /// arriving while they are measured, or they would see a lighter load than was asked for.
+    pub fn sustained_for(&self, workflow: usize) -> Vec<usize> {
+        let own = &self.workflows[workflow];
+        if !matches!(own.arrivals, Arrivals::Poisson(_)) || own.duration.is_some() {
+            return Vec::new();
+        }
+        let pools = self.pools_of(own);
+        let shares = |other: &Workflow| {
+            let mut used = self.services_of(other).filter_map(|service| service.pool);
+            !other.arrivals.is_alone() && used.any(|pool| pools.binary_search(&pool).is_ok())
+        };
+        (0..self.workflows.len()).filter(|&i| i != workflow && shares(&self.workflows[i])).collect()
+    }
+
     /// The first data set from which an instance of `workflow` draws a context.
     pub fn contexts_of(&self, workflow: &Workflow) -> Option<(&DataSet, &Contexts)> {
         self.services_of(workflow).find_map(|service| {

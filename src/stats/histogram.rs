@@ -31,16 +31,19 @@ fn index(nanos: u64) -> usize {
 }
 
 impl Histogram {
-    /// Adds one duration.
-    #[inline(always)]
-    pub fn record(&mut self, time: Time) {
-        self.sum += u128::from(time.0);
-        self.add(time.0, 1);
+    /// Adds `times`.
+    pub fn extend(&mut self, times: &[Time]) {
+        self.sum += times.iter().map(|time| u128::from(time.0)).sum::<u128>();
+        // Finding the buckets first keeps that work off the chain of stores.
+        for times in times.chunks(64) {
+            let mut indices = [0; 64];
+            indices.iter_mut().zip(times).for_each(|(slot, time)| *slot = index(time.0));
+            indices.iter().zip(times).for_each(|(&index, time)| self.add(index, time.0, 1));
+        }
     }
 
     #[inline(always)]
-    fn add(&mut self, nanos: u64, count: u64) {
-        let index = index(nanos);
+    fn add(&mut self, index: usize, nanos: u64, count: u64) {
         let bucket = match self.buckets.get_mut(index.wrapping_sub(self.first)) {
             Some(bucket) => bucket,
             None => self.grow(index),
@@ -67,7 +70,7 @@ impl Histogram {
     /// Adds all of `other`.
     pub fn merge(&mut self, other: &Histogram) {
         self.sum += other.sum;
-        other.bins().for_each(|(time, count)| self.add(time.0, count));
+        other.bins().for_each(|(time, count)| self.add(index(time.0), time.0, count));
     }
 
     /// Each occupied bucket's largest duration and its count, in rising order.
@@ -127,8 +130,8 @@ mod tests {
             let mut values: Vec<u64> = values.iter().map(|(bits, shift)| bits >> shift).collect();
             let [mut whole, mut left, mut right] = [(); 3].map(|()| Histogram::default());
             for (position, &value) in values.iter().enumerate() {
-                whole.record(Time(value));
-                if position < cut { &mut left } else { &mut right }.record(Time(value));
+                whole.extend(&[Time(value)]);
+                if position < cut { &mut left } else { &mut right }.extend(&[Time(value)]);
             }
             right.merge(&left);
             prop_assert_eq!(&right, &whole);

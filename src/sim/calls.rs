@@ -1,0 +1,293 @@
+//! Visits and their calls, event by event.
+
+use super::event::{Event, Packed};
+use super::instance::Outcome;
+use super::pool::{Entry, Links, Pool};
+use super::program::Program;
+use super::rank::{Class, Ranks};
+use super::sampler::Draw;
+use super::tally::{Counters, Phase};
+use crate::engine::{Calendar, Handle, Slab, Time};
+use crate::model::{Losers, Response};
+use crate::policy::{Attempt, Schedule};
+
+/// When a visit got its reply; or when it lost all hope of one, and how.
+pub(super) type Reply = Result<Time, (Time, Outcome)>;
+
+/// What every visit begins with.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub start: Time,
+    /// The site of the activity's first service.
+    pub site: u32,
+    pub draw: Draw,
+    pub phase: Phase,
+}
+
+/// The token that waits for a visit.
+#[derive(Clone, Copy)]
+pub(super) struct Waiter {
+    pub instance: u32,
+    pub step: u32,
+}
+
+/// A visit that has ended.
+pub(super) struct Closed {
+    pub waiter: Waiter,
+    pub start: Time,
+    pub reply: Reply,
+}
+
+struct Visit<'a> {
+    opening: Opening,
+    waiter: Waiter,
+    rank: u64,
+    attempts: &'a [Attempt],
+    launched: u32,
+    /// The calls that could still bring a reply.
+    hopes: u32,
+    /// Whether any call got past a waiting room.
+    admitted: bool,
+}
+
+pub(super) struct Call {
+    visit: Handle,
+    site: u32,
+    pool: u32,
+    rank: u64,
+    response: Response,
+    entered: Time,
+    /// `NEVER` while it waits.
+    started: Time,
+    /// The last instant at which its reply counts.
+    limit: Time,
+    phase: Phase,
+    pub links: Links,
+}
+
+pub(super) struct Calls<'a> {
+    program: &'a Program<'a>,
+    pub calendar: Calendar<Packed>,
+    pub counters: Counters,
+    pub pools: Vec<Pool>,
+    visits: Slab<Visit<'a>>,
+    calls: Slab<Call>,
+    /// Each visit's calls, by attempt. It is kept only if losers are removed.
+    launched: Vec<Vec<Handle>>,
+    losers: Losers,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(program: &'a Program<'a>) -> Self {
+        Calls {
+            program,
+            calendar: Calendar::default(),
+            counters: Counters::new(program),
+
+            pools: program.model.pools.iter().map(Pool::new).collect(),
+            visits: Slab::default(),
+            calls: Slab::default(),
+            launched: Vec::new(),
+            losers: program.policy.losers,
+        }
+    }
+
+    /// The most calls that were ever in flight.
+    pub fn peak(&self) -> usize {
+        self.calls.peak()
+    }
+
+    /// Begins a visit, now or later.
+    #[inline(always)]
+    pub fn open(&mut self, opening: Opening, schedule: &'a Schedule, waiter: Waiter, rank: u64) {
+        let attempts = schedule.attempts();
+        let visit =
+            Visit { opening, waiter, rank, attempts, launched: 0, hopes: 0, admitted: false };
+        let visit = self.visits.insert(visit);
+        if self.losers != Losers::Run && self.launched.len() < self.visits.peak() {
+            self.launched.push(Vec::new());
+        }
+        let due = opening.start + attempts.first().map_or(Time::ZERO, |first| first.offset);
+        self.calendar.push(Class::Arrival.at(due, rank), Event::Launch(visit).pack());
+    }
+
+    /// Starts all the calls of a visit that are due.
+    #[inline(always)]
+    pub fn launch(&mut self, handle: Handle, now: Time) -> Option<Closed> {
+        if !self.visits.holds(handle) {
+            return None;
+        }
+        loop {
+            let visit = &self.visits[handle.index()];
+            let Some(attempt) = visit.attempts.get(visit.launched as usize) else { break };
+            let due = visit.opening.start + attempt.offset;
+            if due > now {
+                self.calendar
+                    .push(Class::Arrival.at(due, visit.rank), Event::Launch(handle).pack());
+                self.sweep();
+                return None;
+            }
+            self.call(handle, attempt, now);
+        }
+        self.give_up_if_hopeless(handle, now)
+    }
+
+    #[inline(always)]
+    fn call(&mut self, handle: Handle, attempt: &Attempt, now: Time) {
+        let visit = &mut self.visits[handle.index()];
+        let (number, phase) = (visit.launched, visit.opening.phase);
+        visit.launched += 1;
+        let index = visit.opening.site + attempt.candidate as u32;
+        let site = &self.program.sites[index as usize];
+        let (rank, limit) = (visit.rank | Ranks::attempt(number), now + attempt.timeout);
+        let call = self.calls.insert(Call {
+            visit: handle,
+            site: index,
+            pool: site.pool,
+            rank,
+            response: site.respond(visit.opening.draw),
+            entered: now,
+            started: Time::NEVER,
+            limit,
+            phase,
+            links: Links::NONE,
+        });
+        if self.losers != Losers::Run {
+            self.launched[handle.index() as usize].push(call);
+        }
+        let pool = self.pools.get_mut(site.pool as usize);
+        let entry = pool.map_or(Entry::Starts, |pool| pool.enter(call.index(), &mut self.calls));
+        if let Entry::Rejected = entry {
+            self.counters.at(index, phase).reject();
+            return self.calls.remove(call.index());
+        }
+        visit.hopes += 1;
+        visit.admitted = true;
+        if let Entry::Starts = entry {
+            self.start(call.index(), now);
+        }
+        if limit != Time::NEVER {
+            self.calendar
+                .push(Class::Timeout.at(limit, rank), Event::Timeout(handle, number).pack());
+            self.sweep();
+        }
+    }
+
+    #[inline(always)]
+    fn start(&mut self, index: u32, now: Time) {
+        let call = &mut self.calls[index];
+        call.started = now;
+        let when = Class::Completion.at(now + call.response.time(), call.rank);
+        self.calendar.push(when, Event::Completion(self.calls.handle(index)).pack());
+    }
+
+    /// Ends a call's work. Its reply wins, or is surplus.
+    #[inline(always)]
+    pub fn complete(&mut self, handle: Handle, now: Time) -> Option<Closed> {
+        if !self.calls.holds(handle) {
+            return None;
+        }
+        let Call { visit, site, response, limit, phase, .. } = self.calls[handle.index()];
+        self.retire(handle.index(), now);
+        let wanted = self.visits.holds(visit) && now <= limit;
+        if wanted && response.replies() {
+            let start = self.visits[visit.index()].opening.start;
+            self.counters.at(site, phase).win(now - start);
+            return Some(self.close(visit.index(), now, Ok(now)));
+        }
+        self.counters.at(site, phase).surplus(response.replies());
+        // A caller with a time-out cannot know that the work has ended in silence, and waits on.
+        if !wanted || limit != Time::NEVER {
+            return None;
+        }
+        self.visits[visit.index()].hopes -= 1;
+        self.give_up_if_hopeless(visit, now)
+    }
+
+    pub fn time_out(&mut self, visit: Handle, attempt: u32, now: Time) -> Option<Closed> {
+        if !self.visits.holds(visit) {
+            return None;
+        }
+        if self.losers != Losers::Run {
+            let call = self.launched[visit.index() as usize][attempt as usize];
+            self.abandon(&[call], now);
+        }
+        self.visits[visit.index()].hopes -= 1;
+        self.give_up_if_hopeless(visit, now)
+    }
+
+    #[inline(always)]
+    fn give_up_if_hopeless(&mut self, handle: Handle, now: Time) -> Option<Closed> {
+        let visit = &self.visits[handle.index()];
+        if visit.hopes > 0 || (visit.launched as usize) < visit.attempts.len() {
+            return None;
+        }
+        let rejected = visit.launched > 0 && !visit.admitted;
+        let outcome = if rejected { Outcome::Rejected } else { Outcome::Failed };
+        Some(self.close(handle.index(), now, Err((now, outcome))))
+    }
+
+    #[inline(always)]
+    fn close(&mut self, index: u32, now: Time, reply: Reply) -> Closed {
+        if self.losers != Losers::Run {
+            let mut calls = std::mem::take(&mut self.launched[index as usize]);
+            self.abandon(&calls, now);
+            calls.clear();
+            self.launched[index as usize] = calls;
+        }
+        let visit = &self.visits[index];
+        let closed = Closed { waiter: visit.waiter, start: visit.opening.start, reply };
+        self.visits.remove(index);
+        closed
+    }
+
+    /// Removes those of `calls` that the policy removes. Waiting calls go first, so that none takes
+    /// the server of another. Work that ends at this very instant is left to reply.
+    fn abandon(&mut self, calls: &[Handle], now: Time) {
+        for &call in calls {
+            if self.calls.holds(call) && self.calls[call.index()].started == Time::NEVER {
+                self.retire(call.index(), now);
+            }
+        }
+        for &handle in calls.iter().filter(|_| self.program.policy.losers == Losers::Abort) {
+            let call = &self.calls[handle.index()];
+            if self.calls.holds(handle) && call.started + call.response.time() > now {
+                self.retire(handle.index(), now);
+                self.sweep();
+            }
+        }
+    }
+
+    /// Counts a call that leaves, finished or not, and hands its server on.
+    #[inline(always)]
+    fn retire(&mut self, index: u32, now: Time) {
+        let Call { site, pool, entered, started, phase, .. } = self.calls[index];
+        self.counters.at(site, phase).served([entered, started.min(now), now]);
+        if let Some(pool) = self.pools.get_mut(pool as usize) {
+            pool.last_end = now;
+            if started == Time::NEVER {
+                pool.withdraw(index, &mut self.calls);
+            } else if let Some(next) = pool.release(&mut self.calls) {
+                self.start(next, now);
+            }
+        }
+        self.calls.remove(index);
+    }
+
+    #[inline]
+    fn sweep(&mut self) {
+        self.calendar.sweep(|event| match event.unpack() {
+            Event::Completion(call) => self.calls.holds(call),
+            Event::Timeout(visit, _) | Event::Launch(visit) => self.visits.holds(visit),
+            Event::Arrival(_) => true,
+        });
+    }
+
+    /// Ends everything at `now`, counting the work done so far. Returns the tokens that were waiting.
+    pub fn cut(&mut self, now: Time) -> Vec<Waiter> {
+        self.calls.live().into_iter().for_each(|call| self.retire(call, now));
+        self.calendar = Calendar::default();
+        let visits = self.visits.live().into_iter();
+        visits.map(|visit| self.close(visit, now, Ok(now)).waiter).collect()
+    }
+}

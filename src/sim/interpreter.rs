@@ -1,0 +1,149 @@
+//! What each node of a flow does with a token.
+
+use super::calls::{Calls, Opening, Waiter};
+use super::direct::{self, Direct};
+use super::instance::Instance;
+use super::program::{Gateway, NONE, Program, Rule, Step};
+use super::run_ahead::Mode;
+use super::sampler::Draw;
+use crate::engine::{Chance, Time};
+use crate::policy::{Invocation, Schedule, Situation};
+
+pub(super) struct Interpreter<'a> {
+    pub program: &'a Program<'a>,
+    pub calls: Calls<'a>,
+    pub direct: Direct<'a>,
+    /// The words of all instances in flight.
+    pub words: Vec<u64>,
+    /// Tokens that forks have made, each with its node and its time.
+    forked: Vec<(u32, Time)>,
+}
+
+#[inline(always)]
+pub(super) fn draw(instance: &Instance, words: &[u64], round: u32) -> Draw {
+    let round = if round == NONE { 0 } else { words[instance.words + round as usize] };
+    Draw { key: instance.key, number: instance.number, round }
+}
+
+impl<'a> Interpreter<'a> {
+    pub fn new(program: &'a Program<'a>) -> Self {
+        let (calls, direct) = (Calls::new(program), Direct::new(program));
+        Interpreter { program, calls, direct, words: Vec::new(), forked: Vec::new() }
+    }
+
+    /// Moves a token from `node`, and all that it forks, until each ends or waits for the calendar.
+    /// A token has its own time, which runs ahead of the calendar's. `slot` is where the calendar
+    /// finds the instance again.
+    #[inline(always)]
+    pub fn advance(&mut self, instance: &mut Instance, slot: u32, node: u32, time: Time) {
+        let program = self.program;
+        let mut token = (node, time);
+        loop {
+            let (node, time) = token;
+            let moved = if let Some(step) = program.steps.get(node as usize) {
+                self.visit(instance, slot, node, step, time).map(|end| (step.next, end))
+            } else if node == NONE {
+                instance.retire_token(time);
+                None
+            } else {
+                let gateway = program.gateway(node);
+                if let Rule::Fork = gateway.rule {
+                    instance.tokens += gateway.targets.len() as u32 - 1;
+                    gateway.targets[1..]
+                        .iter()
+                        .rev()
+                        .for_each(|&target| self.forked.push((target, time)));
+                }
+                gateway.pass(instance, &mut self.words, time)
+            };
+            let Some(next) = moved.or_else(|| self.forked.pop()) else { return };
+            token = next;
+        }
+    }
+
+    /// Returns when the token moves on, if that is known now.
+    #[inline(always)]
+    pub fn visit(
+        &mut self,
+        instance: &mut Instance,
+        slot: u32,
+        node: u32,
+        step: &'a Step,
+        start: Time,
+    ) -> Option<Time> {
+        let draw = draw(instance, &self.words, step.round);
+        let opening = Opening { start, site: step.site, draw, phase: instance.phase };
+        let reply = match step.mode {
+            Mode::Calendar => {
+                let schedule = self.schedule(instance, step, opening);
+                let rank =
+                    self.program.ranks.instance(instance.workflow, instance.number) | step.rank;
+                self.calls.open(opening, schedule, Waiter { instance: slot, step: node }, rank);
+                return None;
+            }
+            Mode::Single { candidate, queues } => {
+                let site = &self.program.sites[(step.site + candidate) as usize];
+                let servers = queues.then(|| &mut self.direct.pools[site.pool as usize]);
+                direct::single(
+                    start,
+                    site.respond(draw),
+                    servers,
+                    self.calls.counters.at(step.site + candidate, instance.phase),
+                )
+            }
+            Mode::Race => {
+                let schedule = self.schedule(instance, step, opening);
+                self.direct.race(opening, schedule, &mut self.calls.counters)
+            }
+        };
+        instance.conclude(node, step, start, reply)
+    }
+
+    #[inline(always)]
+    fn schedule(&mut self, instance: &Instance, step: &'a Step, opening: Opening) -> &'a Schedule {
+        match step.invocation {
+            Invocation::Fixed(schedule) => schedule,
+            Invocation::Chosen(chooser) => chooser.choose(Situation {
+                now: opening.start,
+                elapsed: opening.start - instance.arrival,
+                round: opening.draw.round,
+                memory: &mut self.words[instance.words..][..self.program.policy.memory],
+            }),
+        }
+    }
+}
+
+impl Gateway {
+    /// Where a token goes and when, unless a join holds it. Of a fork, the first branch.
+    #[inline(always)]
+    pub fn pass(
+        &self,
+        instance: &mut Instance,
+        words: &mut [u64],
+        mut time: Time,
+    ) -> Option<(u32, Time)> {
+        let branch = match self.rule {
+            Rule::Fork => 0,
+            Rule::Join { word, count } => {
+                let words = &mut words[instance.words + word as usize..][..2];
+                let (seen, latest) = (words[0] + 1, words[1].max(time.0));
+                if seen < count {
+                    (words[0], words[1]) = (seen, latest);
+                    instance.retire_token(time);
+                    return None;
+                }
+                (words[0], words[1], time) = (0, 0, Time(latest));
+                0
+            }
+            Rule::Choice { purpose, round, ref chances } => {
+                Chance::pick(chances, &mut draw(instance, words, round).stream(purpose))
+            }
+            Rule::Repeat { purpose, round, chance } => {
+                let again = chance.happens(&mut draw(instance, words, round).stream(purpose));
+                words[instance.words + round as usize] += 1;
+                usize::from(again)
+            }
+        };
+        Some((self.targets[branch], time))
+    }
+}

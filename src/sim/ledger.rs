@@ -1,0 +1,91 @@
+//! Counts the instances of one workflow as they end.
+
+use super::instance::{Ended, Instance, Outcome};
+use super::program::Graph;
+use super::tally::{Phase, StepTally, WorkflowTally};
+use crate::engine::Time;
+
+/// Latencies are recorded in blocks, so that the histogram's cache misses overlap.
+const BLOCK: usize = 256;
+
+pub(super) struct Ledger<'a> {
+    graph: &'a Graph<'a>,
+    tally: WorkflowTally,
+    /// Those not yet recorded, with `NEVER` for instances that did not complete, if any were `lost`.
+    latencies: Vec<Time>,
+    lost: bool,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(graph: &'a Graph<'a>) -> Self {
+        let contexts = graph.contexts.map_or(0, |picker| picker.contexts.list().len());
+        let steps = vec![StepTally::default(); graph.steps.len()];
+        let tally =
+            WorkflowTally { steps, contexts: vec![[0; 2]; contexts], ..WorkflowTally::default() };
+        Ledger { graph, tally, latencies: Vec::new(), lost: false }
+    }
+
+    /// Counts instances that have ended, all of one phase.
+    #[inline(always)]
+    pub fn count(
+        &mut self,
+        instances: &[Instance],
+        mut ended: Option<&mut (dyn FnMut(&Ended) + '_)>,
+    ) {
+        if instances[0].phase == Phase::Unmeasured {
+            return;
+        }
+        let graph = self.graph;
+        let outcome = |instance: &Instance| match instance.outcome {
+            Outcome::OnTime if instance.latency() > graph.deadline => Outcome::Late,
+            outcome => outcome,
+        };
+        let (mut on_time, mut lost) = (0, false);
+        self.latencies.extend(instances.iter().map(|instance| {
+            on_time += usize::from(outcome(instance) == Outcome::OnTime);
+            lost |= instance.outcome != Outcome::OnTime;
+            if instance.outcome == Outcome::OnTime { instance.latency() } else { Time::NEVER }
+        }));
+        self.tally.outcomes[Outcome::OnTime as usize] += on_time as u64;
+        if on_time < instances.len() {
+            for instance in instances.iter().filter(|instance| outcome(instance) != Outcome::OnTime)
+            {
+                self.tally.outcomes[outcome(instance) as usize] += 1;
+                self.tally.steps[instance.cause as usize - graph.steps.start].misses += 1;
+            }
+        }
+        self.lost |= lost;
+        if self.latencies.len() >= BLOCK {
+            self.record_latencies();
+        }
+        if let Some(picker) = &graph.contexts {
+            for instance in instances {
+                let [runs, misses] = &mut self.tally.contexts[picker.pick(instance.key)];
+                (*runs, *misses) =
+                    (*runs + 1, *misses + u64::from(outcome(instance) != Outcome::OnTime));
+            }
+        }
+        if let Some(ended) = &mut ended {
+            for instance @ &Instance { workflow, number, arrival, end, cause, .. } in instances {
+                let outcome = outcome(instance);
+                let cause =
+                    (outcome != Outcome::OnTime).then(|| cause as usize - graph.steps.start);
+                ended(&Ended { workflow: workflow as usize, number, arrival, end, outcome, cause });
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn record_latencies(&mut self) {
+        if std::mem::take(&mut self.lost) {
+            self.latencies.retain(|&latency| latency != Time::NEVER);
+        }
+        self.tally.latency.extend(&self.latencies);
+        self.latencies.clear();
+    }
+
+    pub fn close(mut self, window: u128) -> WorkflowTally {
+        self.record_latencies();
+        WorkflowTally { window, ..self.tally }
+    }
+}

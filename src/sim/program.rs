@@ -1,0 +1,361 @@
+//! A model and a policy, compiled to dense tables.
+
+use super::rank::Ranks;
+use super::run_ahead::{self, Mode};
+use super::sampler::{ContextPicker, Draw, Sampler};
+use super::{Error, Options};
+use crate::engine::{Chance, Key, Time};
+use crate::model::{Flow, Model, Response, Task, Workflow};
+use crate::policy::{Invocation, Policy};
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// No index. As a node, the end of the flow.
+pub(super) const NONE: u32 = u32::MAX;
+
+/// A flow is a graph of nodes along which tokens move. The steps of all workflows take the first
+/// node numbers, and the gateways follow.
+pub(super) struct Program<'a> {
+    pub model: &'a Model,
+    pub policy: &'a Policy,
+    pub options: Options,
+    pub ranks: Ranks,
+    pub workflows: Vec<Graph<'a>>,
+    pub steps: Vec<Step<'a>>,
+    gateways: Vec<Gateway>,
+    /// For each node, a number above those of all the nodes that follow it, loops aside.
+    pub upstream: Vec<u32>,
+    pub sites: Vec<Site<'a>>,
+}
+
+/// What is compiled for a workflow as a whole.
+pub(super) struct Graph<'a> {
+    pub entry: u32,
+    pub steps: Range<usize>,
+    /// The words that an instance keeps: the policy's, then those of joins and loops.
+    pub words: usize,
+    /// Whether any of them is still in use when an instance completes.
+    pub remembers: bool,
+    /// Whether it never touches the calendar and meets no other workflow.
+    pub apart: bool,
+    pub deadline: Time,
+    pub pools: Vec<usize>,
+    /// Set if a verdict needs misses by context.
+    pub contexts: Option<ContextPicker<'a>>,
+}
+
+pub(super) struct Step<'a> {
+    pub mode: Mode,
+    pub next: u32,
+    /// The word that counts the rounds of the innermost loop, if there is one.
+    pub round: u32,
+    /// The site of its activity's first service; the others follow.
+    pub site: u32,
+    pub rank: u64,
+    /// The mean time of the first service, if the workflow has a deadline. A late instance is blamed
+    /// on the visit that exceeds it most.
+    pub usual: Option<Time>,
+    pub invocation: &'a Invocation,
+}
+
+pub(super) struct Gateway {
+    pub rule: Rule,
+    pub targets: Vec<u32>,
+}
+
+#[repr(u8)]
+pub(super) enum Rule {
+    /// A token to each target.
+    Fork,
+    /// Keeps the number of tokens seen in `word`, and the latest one's time in the word after it.
+    Join {
+        word: u32,
+        count: u64,
+    },
+    Choice {
+        purpose: Key,
+        round: u32,
+        chances: Vec<Chance>,
+    },
+    /// The first target leaves the loop, and the second goes round again.
+    Repeat {
+        purpose: Key,
+        round: u32,
+        chance: Chance,
+    },
+}
+
+/// One service at one step.
+pub(super) struct Site<'a> {
+    sampler: Sampler<'a>,
+    purpose: Key,
+    failure: Chance,
+    pub pool: u32,
+}
+
+impl Site<'_> {
+    /// How the call goes. Failure is drawn after the time, so that it leaves the time as it was.
+    #[inline(always)]
+    pub fn respond(&self, draw: Draw) -> Response {
+        let mut stream = draw.stream(self.purpose);
+        let response = self.sampler.sample(draw, &mut stream);
+        if self.failure != Chance::NONE && self.failure.happens(&mut stream) {
+            return Response::silence(response.time());
+        }
+        response
+    }
+}
+
+impl<'a> Program<'a> {
+    pub fn compile(model: &'a Model, policy: &'a Policy, options: Options) -> Result<Self, Error> {
+        let mut program = Program {
+            model,
+            policy,
+            options,
+            ranks: Ranks::new(model),
+            workflows: Vec::new(),
+            steps: Vec::new(),
+            gateways: Vec::new(),
+            upstream: Vec::new(),
+            sites: Vec::new(),
+        };
+        for (index, workflow) in model.workflows.iter().enumerate() {
+            let invocations =
+                policy.invocations.get(index).filter(|all| fits(model, workflow, all));
+            invocations.ok_or_else(|| Error::Policy(workflow.name.clone()))?;
+        }
+        let modes = run_ahead::modes(model, policy, options);
+        for (index, workflow) in model.workflows.iter().enumerate() {
+            program.add_steps(workflow, &policy.invocations[index], &modes[index]);
+        }
+        program.upstream = vec![0; program.steps.len()];
+        let apart = run_ahead::apart(model, &modes, options);
+        let mut first = 0;
+        for (workflow, modes) in model.workflows.iter().zip(&modes) {
+            let mut linker = Linker {
+                program: &mut program,
+                first,
+                words: policy.memory,
+                draws: 0,
+                loops: false,
+                linked: 0,
+            };
+            let entry = linker.link(workflow.flow(), NONE, NONE);
+            let Linker { words, loops, .. } = linker;
+            let judged = workflow.target.and(model.contexts_of(workflow));
+            program.workflows.push(Graph {
+                entry,
+                steps: first..first + modes.len(),
+                words,
+                remembers: policy.memory > 0 || loops,
+                apart: apart[program.workflows.len()],
+                deadline: workflow.deadline.unwrap_or(Time::NEVER),
+                pools: model.pools_of(workflow),
+                contexts: judged.and_then(|(data, _)| ContextPicker::new(data)),
+            });
+            first += modes.len();
+        }
+        Ok(program)
+    }
+
+    #[inline(always)]
+    pub fn gateway(&self, node: u32) -> &Gateway {
+        &self.gateways[node as usize - self.steps.len()]
+    }
+
+    fn add_steps(&mut self, workflow: &'a Workflow, invocations: &'a [Invocation], modes: &[Mode]) {
+        let model = self.model;
+        let repeated = repeated_calls(model, workflow);
+        let mut occurrences = Occurrences::default();
+        for (step, &index) in workflow.steps().iter().enumerate() {
+            let activity = &model.activities[index];
+            let usual = |_| Time::from_secs(model.services[activity.services[0]].time.mean());
+            self.steps.push(Step {
+                mode: modes[step],
+                next: NONE,
+                round: NONE,
+                site: self.sites.len() as u32,
+                rank: Ranks::step(step),
+                usual: workflow.deadline.map(usual),
+                invocation: &invocations[step],
+            });
+            let visit = Key::default().named(&activity.name).with(occurrences.next(index));
+            let mut listings = Occurrences::default();
+            for (&index, &repeated) in activity.services.iter().zip(&repeated[step]) {
+                let service = &model.services[index];
+                self.sites.push(Site {
+                    sampler: Sampler::new(&service.time, &model.data, repeated),
+                    purpose: visit.named(&service.name).with(listings.next(index)),
+                    failure: Chance::new(service.failure),
+                    pool: service.pool.map_or(NONE, |pool| pool as u32),
+                });
+            }
+        }
+    }
+}
+
+fn fits(model: &Model, workflow: &Workflow, invocations: &[Invocation]) -> bool {
+    let fits = |(&activity, invocation): (&usize, &Invocation)| {
+        let services = model.activities[activity].services.len();
+        let attempts = invocation.fixed().map(|schedule| schedule.attempts());
+        attempts.is_none_or(|all| !all.is_empty() && all.iter().all(|a| a.candidate < services))
+    };
+    invocations.len() == workflow.steps().len()
+        && workflow.steps().iter().zip(invocations).all(fits)
+}
+
+/// Counts how often each index has come up before.
+#[derive(Default)]
+struct Occurrences(HashMap<usize, u64>);
+
+impl Occurrences {
+    fn next(&mut self, index: usize) -> u64 {
+        *self.0.entry(index).and_modify(|count| *count += 1).or_default()
+    }
+}
+
+/// For each step and listed service, whether another place in the flow has the first claim to that
+/// service's record in the instance's context. Draws must not depend on the policy, so the claim
+/// goes to the place likeliest to be called: the earliest in its list, then in the flow. Places in
+/// different branches of an `xor` do not compete.
+fn repeated_calls(model: &Model, workflow: &Workflow) -> Vec<Vec<bool>> {
+    /// The branch taken at each enclosing `xor`, which is known by the number of its first step.
+    type Branches = Vec<(usize, usize)>;
+    fn walk(flow: &Flow, path: &mut Branches, paths: &mut Vec<Branches>) {
+        let first = paths.len();
+        match flow {
+            Flow::Step(_) => paths.push(path.clone()),
+            Flow::Xor(branches) => {
+                for (branch, (_, flow)) in branches.iter().enumerate() {
+                    path.push((first, branch));
+                    walk(flow, path, paths);
+                    path.pop();
+                }
+            }
+            _ => flow.parts().iter().for_each(|part| walk(part, path, paths)),
+        }
+    }
+    let mut paths = Vec::new();
+    walk(workflow.flow(), &mut Vec::new(), &mut paths);
+    let exclusive = |a: usize, b: usize| {
+        paths[a].iter().zip(&paths[b]).find(|(a, b)| a != b).is_some_and(|(a, b)| a.0 == b.0)
+    };
+
+    let (mut repeated, mut places) = (Vec::new(), Vec::new());
+    for (step, &activity) in workflow.steps().iter().enumerate() {
+        let services = &model.activities[activity].services;
+        repeated.push(vec![false; services.len()]);
+        let traced = services
+            .iter()
+            .enumerate()
+            .filter(|&(_, &s)| model.services[s].time.recorded().is_some());
+        places.extend(traced.map(|(position, &service)| (position, step, service)));
+    }
+    places.sort_unstable();
+    let mut claims: HashMap<usize, Vec<usize>> = HashMap::new();
+    for (position, step, service) in places {
+        let claims = claims.entry(service).or_default();
+        match claims.iter().all(|&other| exclusive(step, other)) {
+            true => claims.push(step),
+            false => repeated[step][position] = true,
+        }
+    }
+    repeated
+}
+
+/// Joins one workflow's steps up, from the end backwards.
+struct Linker<'p, 'a> {
+    program: &'p mut Program<'a>,
+    first: usize,
+    words: usize,
+    draws: u64,
+    loops: bool,
+    linked: u32,
+}
+
+impl Linker<'_, '_> {
+    /// Returns the node at which `flow` is entered. `round` is the innermost loop's word.
+    fn link(&mut self, flow: &Flow, next: u32, round: u32) -> u32 {
+        match flow {
+            Flow::Step(step) => {
+                let node = self.first + step;
+                let step = &mut self.program.steps[node];
+                (step.next, step.round) = (next, round);
+                self.linked += 1;
+                self.program.upstream[node] = self.linked;
+                node as u32
+            }
+            Flow::Sequence(parts) => {
+                parts.iter().rfold(next, |next, part| self.link(part, next, round))
+            }
+            Flow::And(parts) => {
+                let join = self.join(parts.len(), next);
+                let targets = parts.iter().map(|part| self.link(part, join, round)).collect();
+                self.fork(targets, join)
+            }
+            Flow::Xor(branches) => {
+                let targets =
+                    branches.iter().map(|(_, flow)| self.link(flow, next, round)).collect();
+                let chances = Chance::cumulative(branches.iter().map(|(p, _)| *p));
+                let purpose = self.purpose();
+                self.add(Rule::Choice { purpose, round, chances }, targets)
+            }
+            Flow::Loop { body, repeat } => {
+                // The gateway and the body lead to each other, so the gateway's place comes first.
+                let (round, place) = (self.reserve(1), self.program.gateways.len());
+                let (purpose, chance) = (self.purpose(), Chance::new(*repeat));
+                let node = self.add(Rule::Repeat { purpose, round, chance }, vec![next]);
+                let body = self.link(body, node, round);
+                self.program.gateways[place].targets.push(body);
+                self.loops = true;
+                body
+            }
+            Flow::Dag(tasks) => {
+                let successors = Task::successors(tasks);
+                let end = self.join(successors.iter().filter(|s| s.is_empty()).count(), next);
+                let mut entries = vec![NONE; tasks.len()];
+                for (index, task) in tasks.iter().enumerate().rev() {
+                    let after =
+                        self.fork(successors[index].iter().map(|&s| entries[s]).collect(), end);
+                    let entry = self.link(&task.flow, after, round);
+                    entries[index] = self.join(task.after.len(), entry);
+                }
+                let roots = tasks.iter().zip(entries).filter(|(task, _)| task.after.is_empty());
+                self.fork(roots.map(|(_, entry)| entry).collect(), end)
+            }
+        }
+    }
+
+    fn fork(&mut self, targets: Vec<u32>, otherwise: u32) -> u32 {
+        match targets[..] {
+            [] => otherwise,
+            [only] => only,
+            _ => self.add(Rule::Fork, targets),
+        }
+    }
+
+    fn join(&mut self, count: usize, next: u32) -> u32 {
+        if count <= 1 {
+            return next;
+        }
+        let word = self.reserve(2);
+        self.add(Rule::Join { word, count: count as u64 }, vec![next])
+    }
+
+    fn reserve(&mut self, words: usize) -> u32 {
+        self.words += words;
+        (self.words - words) as u32
+    }
+
+    fn purpose(&mut self) -> Key {
+        self.draws += 1;
+        Key::default().named("gateway").with(self.draws)
+    }
+
+    fn add(&mut self, rule: Rule, targets: Vec<u32>) -> u32 {
+        self.linked += 1;
+        self.program.gateways.push(Gateway { rule, targets });
+        self.program.upstream.push(self.linked);
+        self.program.upstream.len() as u32 - 1
+    }
+}

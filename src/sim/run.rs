@@ -1,0 +1,371 @@
+//! One replication: arrivals, the event loop, and the ends of instances.
+
+use super::arrivals::Source;
+use super::calls::Closed;
+use super::cohort::Cohort;
+use super::event::Event;
+use super::instance::{Instance, Outcome};
+use super::interpreter::Interpreter;
+use super::ledger::Ledger;
+use super::program::{Graph, Program};
+use super::rank::Class;
+use super::tally::{Phase, PoolTally, Tally};
+use super::{Error, Watch};
+use crate::engine::{Key, Slab, Time, When};
+use crate::model::{Arrivals, limits};
+
+/// Progress is reported once in this many instances of a workflow.
+const PROGRESS: u64 = 1 << 15;
+/// How often closed-loop clients may start over without time passing, beyond once each.
+const SPINS: u32 = 1_000;
+/// A cohort has at most this many steps and words in all, to bound its memory.
+const COHORT_SIZE: usize = 1 << 18;
+
+/// The state of one workflow.
+struct Lane<'a> {
+    graph: &'a Graph<'a>,
+    source: Source<'a>,
+    ledger: Ledger<'a>,
+    /// The nanoseconds over which it was measured.
+    window: u128,
+    last_end: Time,
+    /// Where ended instances have left room for words.
+    spare_words: Vec<usize>,
+    /// The workflows for whose sake its load is sustained.
+    neighbours: Vec<usize>,
+    /// The last instant at which a client's cycle took no time, and how often it has.
+    spins: (Time, u32),
+    reported: u64,
+}
+
+struct Run<'a, 'w> {
+    program: &'a Program<'a>,
+    lanes: Vec<Lane<'a>>,
+    instances: Slab<Instance>,
+    interpreter: Interpreter<'a>,
+    watch: Watch<'w>,
+    /// Nothing happens from here on. It moves to the present when the run must stop.
+    end: When,
+    overflowed: bool,
+    error: Option<Error>,
+}
+
+pub(super) fn replicate<'a>(
+    program: &'a Program<'a>,
+    key: Key,
+    watch: Watch,
+) -> Result<Tally, Error> {
+    let model = program.model;
+    let mut run = Run {
+        program,
+        lanes: (0..model.workflows.len()).map(|index| Lane::new(program, index, key)).collect(),
+        instances: Slab::default(),
+        interpreter: Interpreter::new(program),
+        watch,
+        end: program.options.horizon.map_or(When::LAST, |horizon| Class::Arrival.at(horizon, 0)),
+        overflowed: false,
+        error: None,
+    };
+    let (lone, mut streams): (Vec<usize>, Vec<usize>) =
+        (0..model.workflows.len()).partition(|&index| model.workflows[index].arrivals.is_alone());
+    let apart = |index: usize| program.workflows[index].apart;
+    (0..model.workflows.len()).filter(|&index| apart(index)).for_each(|index| run.run_apart(index));
+    lone.into_iter().filter(|&index| !apart(index)).for_each(|index| run.run_alone(index));
+    streams.sort_by_key(|&index| apart(index));
+    run.run_streams(&streams[..streams.partition_point(|&index| !apart(index))]);
+    let pools = run.windows(&streams);
+    (0..run.lanes.len()).for_each(|workflow| run.report(workflow));
+    if let Some(error) = run.error {
+        return Err(error);
+    }
+    let workflows = run.lanes.into_iter().map(|lane| lane.ledger.close(lane.window)).collect();
+    let mut tally = Tally { workflows, pools, overflowed: run.overflowed };
+    run.interpreter.calls.counters.finish(program, &mut tally);
+    Ok(tally)
+}
+
+impl<'a> Lane<'a> {
+    fn new(program: &'a Program<'a>, index: usize, key: Key) -> Self {
+        let (model, graph) = (program.model, &program.workflows[index]);
+
+        Lane {
+            graph,
+            source: Source::new(&model.workflows[index], key, program.options),
+            ledger: Ledger::new(graph),
+            window: 0,
+            last_end: Time::ZERO,
+            spare_words: Vec::new(),
+            neighbours: if program.options.sustain_load {
+                model.sustained_for(index)
+            } else {
+                Vec::new()
+            },
+            spins: (Time::NEVER, 0),
+            reported: 0,
+        }
+    }
+}
+
+impl Run<'_, '_> {
+    /// Runs a workflow that meets no other and needs no calendar, a cohort at a time.
+    fn run_apart(&mut self, workflow: usize) {
+        let graph = self.lanes[workflow].graph;
+        let alone = self.program.model.workflows[workflow].arrivals.is_alone();
+        let most = (COHORT_SIZE / (1 + graph.steps.len() + graph.words)).max(1);
+        let (mut cohort, mut members) = (Cohort::new(self.program), Vec::new());
+        while self.error.is_none() {
+            let lane = &mut self.lanes[workflow];
+            let Source { key, number, .. } = lane.source;
+            let Some((phase, arrivals)) = lane.source.next_cohort(most) else { break };
+            members.clear();
+            members.extend(arrivals.iter().enumerate().map(|(index, &arrival)| {
+                Instance::new(
+                    workflow,
+                    key,
+                    number + index as u64,
+                    arrival,
+                    phase,
+                    index * graph.words,
+                )
+            }));
+            lane.source.number += members.len() as u64;
+            self.interpreter.words.resize(members.len() * graph.words, 0);
+            cohort.advance(&mut self.interpreter, &mut members, graph.entry);
+            self.interpreter.words.clear();
+            lane.ledger.count(&members, self.watch.ended.as_deref_mut());
+            lane.last_end = members.iter().fold(lane.last_end, |last, member| last.max(member.end));
+            if alone {
+                lane.window += members.iter().map(|member| u128::from(member.end.0)).sum::<u128>();
+            }
+            if lane.last_end >= Time::LIMIT {
+                self.abort(workflow, Error::Clock);
+            } else if lane.source.measured - lane.reported >= PROGRESS {
+                self.report(workflow);
+            }
+        }
+    }
+
+    /// Runs each instance from time zero on an empty system.
+    fn run_alone(&mut self, workflow: usize) {
+        let graph = self.lanes[workflow].graph;
+        while self.error.is_none()
+            && let Some(phase) = self.lanes[workflow].source.admit(Time::ZERO)
+        {
+            self.start(workflow, Time::ZERO, phase);
+            self.handle_events(When::LAST);
+            self.cut();
+            let (lane, pools) = (&mut self.lanes[workflow], &mut self.interpreter.calls.pools);
+            let pools = graph.pools.iter().map(|&pool| std::mem::take(&mut pools[pool].last_end));
+            lane.window += u128::from(pools.fold(std::mem::take(&mut lane.last_end), Time::max).0);
+        }
+    }
+
+    /// Runs the workflows that share the calendar.
+    fn run_streams(&mut self, streams: &[usize]) {
+        let workflows = &self.program.model.workflows;
+        let rate = |index: usize| workflows[index].arrivals.mean_rate().unwrap_or(0.0);
+        let open = streams.iter().copied().filter(|&index| rate(index) > 0.0);
+        // The busiest stream's next arrival is kept outside the calendar, which saves two operations.
+        let busiest = open.max_by(|&a, &b| rate(a).total_cmp(&rate(b)));
+        for &index in streams.iter().filter(|&&index| Some(index) != busiest) {
+            if let Arrivals::Closed { clients, .. } = workflows[index].arrivals {
+                (0..clients).for_each(|_| self.schedule_arrival(index, workflows[index].start));
+            } else if let Some(first) = self.lanes[index].source.next() {
+                self.schedule_arrival(index, first);
+            }
+        }
+        if let Some(workflow) = busiest {
+            self.run_busiest(workflow);
+        }
+        self.handle_events(When::LAST);
+        self.cut();
+    }
+
+    #[inline(never)]
+    fn run_busiest(&mut self, workflow: usize) {
+        let rank = self.program.ranks.arrival(workflow as u32);
+        let mut next = self.lanes[workflow].source.next();
+        while let Some(time) = next {
+            let when = Class::Arrival.at(time, rank);
+            if !self.interpreter.calls.calendar.is_empty() {
+                self.handle_events(when);
+            }
+            if when >= self.end {
+                return;
+            }
+            next = self.arrive(workflow, time);
+        }
+    }
+
+    #[inline(never)]
+    fn handle_events(&mut self, before: When) {
+        while let Some((when, event)) =
+            self.interpreter.calls.calendar.pop_before(before.min(self.end))
+        {
+            let (now, calls) = (when.time(), &mut self.interpreter.calls);
+            let closed = match event.unpack() {
+                Event::Completion(call) => calls.complete(call, now),
+                Event::Launch(visit) => calls.launch(visit, now),
+                Event::Timeout(visit, attempt) => calls.time_out(visit, attempt, now),
+                Event::Arrival(workflow) => {
+                    self.arrive_from_calendar(workflow as usize, now);
+                    None
+                }
+            };
+            if let Some(closed) = closed {
+                self.resume(closed);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn arrive_from_calendar(&mut self, workflow: usize, now: Time) {
+        if let Some(next) = self.arrive(workflow, now) {
+            self.schedule_arrival(workflow, next);
+        }
+    }
+
+    fn schedule_arrival(&mut self, workflow: usize, time: Time) {
+        let when = Class::Arrival.at(time, self.program.ranks.arrival(workflow as u32));
+        self.interpreter.calls.calendar.push(when, Event::Arrival(workflow as u32).pack());
+    }
+
+    /// Starts an instance, and returns when the stream's next one arrives.
+    #[inline(always)]
+    fn arrive(&mut self, workflow: usize, now: Time) -> Option<Time> {
+        let phase = self.lanes[workflow].source.admit(now).or_else(|| {
+            let needed =
+                self.lanes[workflow].neighbours.iter().any(|&other| !self.lanes[other].source.done);
+            needed.then_some(Phase::Unmeasured)
+        })?;
+        self.start(workflow, now, phase);
+        self.lanes[workflow].source.next()
+    }
+
+    #[inline(always)]
+    fn start(&mut self, workflow: usize, now: Time, phase: Phase) {
+        let lane = &mut self.lanes[workflow];
+        let (graph, number) = (lane.graph, lane.source.number);
+        lane.source.number += 1;
+        let words = &mut self.interpreter.words;
+        let words =
+            if graph.words == 0 { Some(0) } else { lane.spare_words.pop() }.unwrap_or_else(|| {
+                words.resize(words.len() + graph.words, 0);
+                words.len() - graph.words
+            });
+        let slot = self
+            .instances
+            .insert(Instance::new(workflow, lane.source.key, number, now, phase, words))
+            .index();
+        self.interpreter.advance(&mut self.instances[slot], slot, graph.entry, now);
+        self.finish_if_done(slot);
+        if self.instances.peak().max(self.interpreter.calls.peak()) > limits::IN_FLIGHT {
+            (self.overflowed, self.end) = (true, self.end.min(When::new(now, 0)));
+        }
+        if number % PROGRESS == 0 {
+            self.report(workflow);
+        }
+    }
+
+    #[inline(always)]
+    fn resume(&mut self, Closed { waiter, start, reply }: Closed) {
+        let (instance, step) =
+            (&mut self.instances[waiter.instance], &self.program.steps[waiter.step as usize]);
+        if let Some(end) = instance.conclude(waiter.step, step, start, reply) {
+            self.interpreter.advance(instance, waiter.instance, step.next, end);
+        }
+        self.finish_if_done(waiter.instance);
+    }
+
+    #[inline(always)]
+    fn finish_if_done(&mut self, slot: u32) {
+        let instance = &self.instances[slot];
+        if instance.tokens > 0 {
+            return;
+        }
+        let (workflow, Instance { number, arrival, end, outcome, .. }) =
+            (instance.workflow as usize, *instance);
+        let lane = &mut self.lanes[workflow];
+        let graph = lane.graph;
+        lane.last_end = lane.last_end.max(end);
+        if graph.words > 0 {
+            // A join clears its own words, unless a branch never reached it.
+            if graph.remembers || outcome != Outcome::OnTime {
+                self.interpreter.words[instance.words..][..graph.words].fill(0);
+            }
+            lane.spare_words.push(instance.words);
+        }
+        lane.ledger.count(std::slice::from_ref(instance), self.watch.ended.as_deref_mut());
+        self.instances.remove(slot);
+        if end >= Time::LIMIT {
+            self.abort(workflow, Error::Clock);
+        } else if let Some(think) = lane.source.think(number) {
+            self.come_back(workflow, arrival, end + think);
+        }
+    }
+
+    /// Schedules a closed-loop client's next instance.
+    #[inline(never)]
+    fn come_back(&mut self, workflow: usize, arrival: Time, next: Time) {
+        if next == arrival
+            && let Arrivals::Closed { clients, .. } =
+                self.program.model.workflows[workflow].arrivals
+        {
+            let spins = &mut self.lanes[workflow].spins;
+            *spins = (next, if spins.0 == next { spins.1 + 1 } else { 1 });
+            if spins.1 > SPINS + clients {
+                return self.abort(workflow, Error::Spinning);
+            }
+        }
+        self.schedule_arrival(workflow, next);
+    }
+
+    #[cold]
+    fn abort(&mut self, workflow: usize, error: fn(String) -> Error) {
+        self.error
+            .get_or_insert_with(|| error(self.program.model.workflows[workflow].name.clone()));
+        self.end = When::new(Time::ZERO, 0);
+    }
+
+    /// Ends whatever is still in flight at the end of the run.
+    fn cut(&mut self) {
+        if self.end == When::LAST || self.error.is_some() {
+            return;
+        }
+        let now = self.end.time();
+        for waiter in self.interpreter.calls.cut(now) {
+            self.instances[waiter.instance].lose(waiter.step, now, Outcome::Unfinished);
+            self.finish_if_done(waiter.instance);
+        }
+    }
+
+    fn windows(&mut self, streams: &[usize]) -> Vec<PoolTally> {
+        let mut spans = vec![(Time::NEVER, Time::ZERO); self.program.model.pools.len()];
+        let cut = if self.end == When::LAST { Time::ZERO } else { self.end.time() };
+        for &workflow in streams {
+            let lane = &mut self.lanes[workflow];
+            let (from, end) = (lane.source.from, lane.last_end.max(cut));
+            lane.window = (end - from).0.into();
+            for &pool in &lane.graph.pools {
+                let end = end.max(self.interpreter.calls.pools[pool].last_end);
+                spans[pool] = (spans[pool].0.min(from), spans[pool].1.max(end));
+                if end >= Time::LIMIT {
+                    self.abort(workflow, Error::Clock);
+                }
+            }
+        }
+        let tally = |(from, end): (Time, Time)| PoolTally {
+            window: (end - from).0.into(),
+            ..PoolTally::default()
+        };
+        spans.into_iter().map(tally).collect()
+    }
+
+    #[cold]
+    fn report(&mut self, workflow: usize) {
+        let lane = &mut self.lanes[workflow];
+        let fresh =
+            lane.source.measured - std::mem::replace(&mut lane.reported, lane.source.measured);
+        self.watch.progress.inspect(|progress| progress(fresh));
+    }
+}
