@@ -1,1 +1,5 @@
-fn main() {}
+//! The `slackline` command.
+
+fn main() -> std::process::ExitCode {
+    slackline::cli::main()
+}

@@ -5,6 +5,7 @@
 
 mod arrivals;
 mod distribution;
+mod figure;
 mod flow;
 pub mod limits;
 mod recorded;
@@ -13,9 +14,10 @@ mod validate;
 
 pub use arrivals::{Arrivals, RateStep};
 pub use distribution::Distribution;
+pub use figure::{ChartSettings, Selection};
 pub use flow::{Flow, Task};
 pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
-pub use settings::{Experiment, Invoke, Losers, PolicySettings, Warmup};
+pub use settings::{Experiment, Invoke, Losers, Point, PolicySettings, Warmup};
 pub use validate::Fault;
 
 use crate::engine::Time;

@@ -69,7 +69,7 @@ pub enum Warmup {
     Fixed(Time),
 }
 
-/// A model and the policies to compare on it: one point of a sweep.
+/// A model and the policies to compare on it.
 #[derive(Clone, Debug)]
 pub struct Experiment {
     /// What is simulated.
@@ -87,6 +87,12 @@ pub struct Experiment {
 }
 
 impl Experiment {
+    /// Whether Poisson streams are sustained: see [`Model::sustained_for`]. A warm-up of zero asks
+    /// for the run as written, not for a steady state.
+    pub fn sustains_load(&self) -> bool {
+        self.warmup != Warmup::Fixed(Time::ZERO)
+    }
+
     /// Ten replications of the default policy, with seed 1.
     pub fn new(model: Model) -> Experiment {
         Experiment {
@@ -98,4 +104,13 @@ impl Experiment {
             horizon: None,
         }
     }
+}
+
+/// One point of a sweep.
+#[derive(Clone, Debug)]
+pub struct Point {
+    /// The value of each swept key, as results show it.
+    pub values: Vec<String>,
+    /// What is run there.
+    pub experiment: Experiment,
 }

@@ -252,6 +252,9 @@ impl Experiment {
         {
             faults.push(general("horizon", "`horizon` must come after the warm-up".into()));
         }
+        if faults.is_empty() {
+            self.check_unmeasured(&mut faults);
+        }
         if self.policies.is_empty() {
             faults.push(general("policies", "there must be at least one policy".into()));
         }
@@ -274,6 +277,38 @@ impl Experiment {
             }
         }
         verdict(faults)
+    }
+}
+
+impl Experiment {
+    /// Instances that are not measured take as long to simulate as the others.
+    fn check_unmeasured(&self, faults: &mut Vec<Fault>) {
+        let workflows = &self.model.workflows;
+        let span = |other: usize| {
+            let other = &workflows[other];
+            let seconds = other
+                .expected_instances()
+                .zip(other.arrivals.mean_rate())
+                .map(|(n, rate)| n / rate);
+            other.start.secs() + seconds.or(other.duration.map(Time::secs)).unwrap_or(0.0)
+        };
+        let warmup = if let Warmup::Fixed(warmup) = self.warmup { warmup.secs() } else { 0.0 };
+        for (index, workflow) in workflows.iter().enumerate() {
+            let others =
+                if self.sustains_load() { self.model.sustained_for(index) } else { Vec::new() };
+            let seconds = warmup + others.into_iter().map(span).fold(0.0, f64::max);
+            let seconds = seconds.min(self.horizon.map_or(f64::MAX, Time::secs));
+            if workflow
+                .arrivals
+                .steady_rate()
+                .is_some_and(|rate| rate * seconds > limits::INSTANCES as f64)
+            {
+                Check::new(faults, "workflows", "workflow", &workflow.name).fail(&["arrivals"], format_args!(
+                    "over {:e} instances would arrive during the warm-up and while the workflows that share its pools are measured",
+                    limits::INSTANCES as f64
+                ));
+            }
+        }
     }
 }
 

@@ -45,6 +45,16 @@ pub enum Invocation {
 }
 
 impl Invocation {
+    /// Which of an activity's `services` it can call.
+    pub fn candidates(&self, services: usize) -> Vec<usize> {
+        match self {
+            Invocation::Fixed(schedule) => {
+                schedule.attempts().iter().map(|a| a.candidate).collect()
+            }
+            Invocation::Chosen(_) => (0..services).collect(),
+        }
+    }
+
     /// The schedule, if it is always the same.
     pub fn fixed(&self) -> Option<&Schedule> {
         match self {

@@ -80,11 +80,8 @@ impl<'a> Steps<'a> {
     /// The services that the policy can call at `step`.
     fn called(&self, step: usize) -> Vec<&'a Service> {
         let listed = &self.model.activities[self.workflow.steps()[step]].services;
-        let service = |candidate: usize| &self.model.services[listed[candidate]];
-        match self.invocations[step].fixed() {
-            Some(schedule) => schedule.attempts().iter().map(|a| service(a.candidate)).collect(),
-            None => (0..listed.len()).map(service).collect(),
-        }
+        let candidates = self.invocations[step].candidates(listed.len()).into_iter();
+        candidates.map(|candidate| &self.model.services[listed[candidate]]).collect()
     }
 
     fn count_entrances(&self, entrances: &mut [Entrances]) {

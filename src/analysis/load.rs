@@ -1,0 +1,71 @@
+//! The load that arrivals offer to each pool.
+
+use crate::engine::Time;
+use crate::model::{Losers, Model, Workflow};
+use crate::policy::Policy;
+
+/// Work offered per server and second. A pool is overloaded from 1 on.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    /// From the calls that every visit makes first, at the mean rate of arrival.
+    pub nominal: f64,
+    /// From steady streams, if every hedge were sent and no instance were lost.
+    pub most: f64,
+    /// From steady streams that lose no instance and take back no call.
+    pub least: f64,
+    /// Whether closed-loop clients or lone instances use it too, whose load is not counted.
+    pub partial: bool,
+}
+
+/// The load of each pool under `policy`.
+pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
+    let mut loads = vec![Load::default(); model.pools.len()];
+    for (workflow, invocations) in model.workflows.iter().zip(&policy.invocations) {
+        let (mean_rate, steady_rate) =
+            (workflow.arrivals.mean_rate(), workflow.arrivals.steady_rate());
+        let certain = !can_lose(model, workflow)
+            && invocations
+                .iter()
+                .filter_map(|i| i.fixed())
+                .flat_map(|s| s.attempts())
+                .all(|a| a.timeout == Time::NEVER);
+        for ((&activity, visits), invocation) in
+            workflow.steps().iter().zip(workflow.flow().visits()).zip(invocations)
+        {
+            let attempts = invocation.fixed().map(|schedule| schedule.attempts());
+            for (candidate, &service) in model.activities[activity].services.iter().enumerate() {
+                let service = &model.services[service];
+                let attempt =
+                    attempts.map(|all| all.iter().find(|attempt| attempt.candidate == candidate));
+                let (Some(pool), None | Some(Some(_))) = (service.pool, attempt) else { continue };
+                let first = attempts
+                    .zip(attempt.flatten())
+                    .map_or(candidate == 0, |(all, own)| own.offset == all[0].offset);
+                let kept =
+                    attempts.is_some_and(|all| all.len() == 1 || policy.losers == Losers::Run);
+                let work = visits * service.time.mean() / f64::from(model.pools[pool].servers);
+                let offered = |rate: Option<f64>, counts: bool| {
+                    rate.filter(|_| counts && visits > 0.0).map_or(0.0, |rate| rate * work)
+                };
+                let load = &mut loads[pool];
+                load.nominal += offered(mean_rate, first);
+                load.most += offered(steady_rate, true);
+                load.least += offered(steady_rate, first && kept && certain);
+                load.partial |= mean_rate.is_none();
+            }
+        }
+    }
+    loads
+}
+
+/// Whether a call of `workflow` can go without a reply.
+fn can_lose(model: &Model, workflow: &Workflow) -> bool {
+    model.services_of(workflow).any(|service| {
+        service.failure > 0.0
+            || service.pool.is_some_and(|pool| model.pools[pool].waiting_room.is_some())
+            || service
+                .time
+                .recorded()
+                .is_some_and(|trace| trace.responses.iter().any(|r| !r.replies()))
+    })
+}

@@ -1,0 +1,161 @@
+//! The command line.
+
+use crate::data::Synth;
+use clap::{Args, Parser, Subcommand};
+use std::path::PathBuf;
+
+/// Which policy gets a workflow of services done by its deadline, how surely, and at what cost?
+#[derive(Parser)]
+#[command(
+    name = "slackline",
+    version,
+    after_help = "\
+Examples:
+  slackline new && slackline run hedging.toml
+  slackline new queue && slackline sweep queue.toml --vary lambda=0.1:0.9:0.1"
+)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Simulate every policy of a scenario, over its [sweep] if it has one
+    Run(RunArgs),
+    /// Simulate a scenario over a grid of values
+    Sweep {
+        /// A key and its values: a,b,c or FROM:TO:STEP, with its end. Repeat it for a grid
+        #[arg(long, value_name = "KEY=VALUES", required = true)]
+        vary: Vec<String>,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+    /// List every problem of a scenario, and show each pool's load
+    Check(ScenarioArgs),
+    /// Chart a metric from summary.csv or timing.csv
+    Plot(PlotArgs),
+    /// Write a commented scenario to start from
+    New(NewArgs),
+    /// Describe a trace, or make a synthetic one
+    #[command(subcommand)]
+    Data(DataCommand),
+}
+
+#[derive(Args)]
+pub(super) struct ScenarioArgs {
+    /// The scenario, a TOML file
+    pub file: PathBuf,
+    /// Change a value. KEY is a name from [parameters], or a dotted path such as services.db.servers
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct RunArgs {
+    #[command(flatten)]
+    pub scenario: ScenarioArgs,
+    /// The folder for the results [default: results/<scenario name>]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// The root of all random draws, in place of the scenario's
+    #[arg(long)]
+    pub seed: Option<u64>,
+    /// Run only this policy. Repeat it for several
+    #[arg(long, value_name = "NAME")]
+    pub policy: Vec<String>,
+    /// The threads to use; results are the same on any number [default: one per core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// Print the results as JSON, in place of the tables
+    #[arg(long)]
+    pub json: bool,
+    /// Draw no charts
+    #[arg(long)]
+    pub no_charts: bool,
+    /// Also write events.csv, with a row for every instance
+    #[arg(long)]
+    pub events: bool,
+    /// Exit with status 1 unless every target is shown to be met
+    #[arg(long)]
+    pub require: bool,
+}
+
+#[derive(Args)]
+pub(super) struct PlotArgs {
+    /// The results: a CSV file, or the folder that has summary.csv
+    pub csv: PathBuf,
+    /// A swept key, `policy` or `scope`. Numbers give lines, and names give bars
+    #[arg(long, value_name = "KEY")]
+    pub x: String,
+    /// The metric, such as latency_p99 or on_time_rate
+    #[arg(long, value_name = "METRIC")]
+    pub y: String,
+    /// A scope such as pool:db, or a kind such as activity [default: the first kind with the metric]
+    #[arg(long)]
+    pub scope: Option<String>,
+    /// Keep only the rows with these values, such as policy=first,hedged or lambda=4
+    #[arg(long, value_name = "KEY=VALUES")]
+    pub only: Vec<String>,
+    /// Use a log scale for the key
+    #[arg(long)]
+    pub log_x: bool,
+    /// Use a log scale for the metric
+    #[arg(long)]
+    pub log_y: bool,
+    /// The chart's title
+    #[arg(long)]
+    pub title: Option<String>,
+    /// A folder, or a file name that ends in .svg or .png [default: beside the CSV file]
+    #[arg(long, value_name = "PATH")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct NewArgs {
+    /// What to start from
+    #[arg(value_enum, default_value = "hedging")]
+    pub template: super::new::Template,
+    /// The file to write, or - for standard output [default: <template>.toml]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum DataCommand {
+    /// Describe a WS-DREAM trace and list its services, the fastest first
+    Inspect {
+        /// The trace: plain, .gz or .zip
+        path: PathBuf,
+        /// List this service. Repeat it for several
+        #[arg(long, value_name = "NUMBER")]
+        service: Vec<u32>,
+        /// How many services to list
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        top: usize,
+        /// Print the description and every service as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write a synthetic trace in the style of WS-DREAM
+    Synth {
+        /// The file to write; compressed if its name ends in .gz
+        #[arg(long, value_name = "FILE", default_value = "synthetic.txt.gz")]
+        out: PathBuf,
+        /// The callers
+        #[arg(long, value_name = "N", default_value_t = Synth::default().users)]
+        users: u32,
+        /// The services
+        #[arg(long, value_name = "N", default_value_t = Synth::default().services)]
+        services: u32,
+        /// The time slices
+        #[arg(long, value_name = "N", default_value_t = Synth::default().slices)]
+        slices: u32,
+        /// The root of its random draws
+        #[arg(long, default_value_t = Synth::default().seed)]
+        seed: u64,
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
+}

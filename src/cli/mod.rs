@@ -1,0 +1,45 @@
+//! The `slackline` command: arguments, progress and exit statuses.
+
+mod args;
+mod data;
+mod new;
+mod plot;
+mod run;
+
+use crate::report::printable;
+use args::{Cli, Command};
+use clap::Parser;
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+/// Whatever stops a command. Its text is all that is used.
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Runs the command that the process's arguments name. The exit status is 0 when it is done, 1 under
+/// `--require` if a target is not shown to be met, and 2 for bad input.
+pub fn main() -> ExitCode {
+    let done = |result: Result<(), Failure>| result.map(|()| ExitCode::SUCCESS);
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(&args, &[]),
+        Command::Sweep { vary, run } => run::run(&run, &vary),
+        Command::Check(args) => done(run::check(&args)),
+        Command::Plot(args) => done(plot::plot(args)),
+        Command::New(args) => done(new::new(&args)),
+        Command::Data(command) => done(data::data(command)),
+    };
+    outcome.unwrap_or_else(|failure| {
+        let prefix = if failure.is::<crate::scenario::Error>() { "" } else { "error: " };
+        warn(format_args!("{prefix}{failure}"));
+        ExitCode::from(2)
+    })
+}
+
+/// Prints to standard output. A reader that has stopped reading is no error.
+fn say(text: impl Display) {
+    std::io::stdout().write_all(printable(&text.to_string()).as_bytes()).ok();
+}
+
+fn warn(text: impl Display) {
+    writeln!(std::io::stderr(), "{}", printable(&text.to_string())).ok();
+}

@@ -1,0 +1,40 @@
+//! `new`.
+
+use super::args::NewArgs;
+use super::{Failure, say};
+use crate::report::write_file;
+use std::path::Path;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Template {
+    /// Interchangeable services from a trace, called in parallel, in sequence or staggered
+    Hedging,
+    /// One queue, to sweep over its arrival rate
+    Queue,
+    /// A workflow with branches, a loop and shared servers
+    Workflow,
+}
+
+pub(super) fn new(args: &NewArgs) -> Result<(), Failure> {
+    let (name, text) = match args.template {
+        Template::Hedging => {
+            ("hedging.toml", include_str!("../../scenarios/templates/hedging.toml"))
+        }
+        Template::Queue => ("queue.toml", include_str!("../../scenarios/templates/queue.toml")),
+        Template::Workflow => {
+            ("workflow.toml", include_str!("../../scenarios/templates/workflow.toml"))
+        }
+    };
+    let path = args.out.as_deref().unwrap_or(Path::new(name));
+    if path == Path::new("-") {
+        say(text);
+    } else if path.symlink_metadata().is_ok() {
+        return Err(
+            format!("{} exists already; give another name with --out", path.display()).into()
+        );
+    } else {
+        write_file(path, |file| file.write_all(text.as_bytes()))?;
+        say(format_args!("Wrote {0}. Run it with: slackline run {0}\n", path.display()));
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! How a table was saved: its separator, and what stands above its first row.
+
+/// The rows that are looked at.
+const SAMPLE: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Dialect {
+    /// A space stands for any run of blanks.
+    pub separator: u8,
+    /// The cells of the line above the first row, if there are as many as in a row.
+    pub header: Option<Vec<String>>,
+    /// The cells in a usual row.
+    pub width: usize,
+    /// The bytes and the lines above the first row.
+    pub skipped: (usize, u64),
+}
+
+/// Each line of `text` with its offset. A line ends in LF, CR LF or CR.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut offset = 0;
+    std::iter::from_fn(move || {
+        let (start, rest) = (offset, text.get(offset..).filter(|rest| !rest.is_empty())?);
+        let line = &rest[..rest.find(['\n', '\r']).unwrap_or(rest.len())];
+        offset += line.len() + 1 + usize::from(rest[line.len()..].starts_with("\r\n"));
+        Some((start, line))
+    })
+}
+
+/// Whether a line is a comment, or holds nothing but separators.
+pub(super) fn is_blank(line: &str) -> bool {
+    line.trim_start().starts_with('#')
+        || line.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c))
+}
+
+/// The cells of one line, without quotes, padding, or empty cells at its end.
+pub(super) fn cells(line: &str, separator: u8) -> Vec<&str> {
+    let mut quoted = false;
+    let parts = line.split(|c: char| {
+        quoted ^= c == '"';
+        !quoted && (c == char::from(separator) || separator == b' ' && c.is_whitespace())
+    });
+    let parts = parts.filter(|part| separator != b' ' || !part.is_empty());
+    let mut cells: Vec<_> = parts.map(|part| part.trim().trim_matches('"').trim()).collect();
+    cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+    cells
+}
+
+/// A finite number, with a decimal point or a decimal comma.
+pub(super) fn number(cell: &str) -> Option<f64> {
+    let value = cell.parse().or_else(|_| cell.replacen(',', ".", 1).parse::<f64>());
+    value.ok().filter(|value| value.is_finite())
+}
+
+/// Whether a cell is a number, a date or a time of day, and so cannot be a heading.
+fn is_value(cell: &str) -> bool {
+    let dated = |c: char| c.is_ascii_digit() || "-/:.,+ TZUCAPM".contains(c);
+    number(cell).is_some()
+        || cell.starts_with(|c: char| c.is_ascii_digit())
+            && cell.contains(':')
+            && cell.chars().all(dated)
+}
+
+impl Dialect {
+    /// Reads the dialect from the start of a file. `None` if no row there holds a value.
+    pub fn sniff(text: &str) -> Option<Dialect> {
+        let numbered = lines(text).enumerate().filter(|(_, (_, line))| !is_blank(line));
+        let sample: Vec<(usize, (usize, &str))> = numbered.take(SAMPLE).collect();
+        let texts = || sample.iter().map(|(_, (_, line))| *line);
+        let values = |cells: &[&str]| cells.iter().filter(|cell| is_value(cell)).count();
+        // The separator that yields the most values; of equals, the first. Rarer ones come first,
+        // because a comma may be a decimal comma and a space may be part of a date.
+        let score = |separator: u8| {
+            texts()
+                .map(|line| {
+                    let cells = cells(line, separator);
+                    let count = values(&cells);
+                    let timed = separator == b' ' && cells.iter().any(|cell| cell.contains(':'));
+                    (
+                        if timed { 0 } else { count },
+                        usize::from(cells.len() > 1 && separator != b' '),
+                    )
+                })
+                .fold((0, 0), |sum, (values, splits)| (sum.0 + values, sum.1 + splits))
+        };
+        let mut separator = b" ,|;\t".iter().copied().max_by_key(|&separator| score(separator))?;
+        // Under a heading without a comma, `0,25` is one number.
+        let one_column =
+            texts().skip_while(|line| !is_value(line.trim())).all(|line| is_value(line.trim()));
+        let heading = texts().take_while(|line| !is_value(line.trim())).last();
+        if separator == b','
+            && one_column
+            && heading.is_some_and(|line| !line.contains(','))
+            && texts().any(|line| is_value(line.trim()))
+        {
+            separator = b'\t';
+        }
+
+        let rows: Vec<Vec<&str>> = texts().map(|line| cells(line, separator)).collect();
+        let mut widths: Vec<usize> =
+            rows.iter().filter(|row| values(row) > 0).map(Vec::len).collect();
+        widths.sort_unstable();
+        let width = *widths.get(widths.len() / 2)?;
+        let is_row = |row: &Vec<&str>| match values(row) {
+            0 => false,
+            count => {
+                count == row.len() || row.len() >= width && (separator != b' ' || 2 * count > width)
+            }
+        };
+        let first = rows.iter().position(is_row)?;
+        let above = first.checked_sub(1).map(|index| &rows[index]).filter(|row| row.len() >= width);
+        let (lines, (bytes, _)) = sample[first];
+        let header = above.map(|row| row.iter().map(|&cell| cell.into()).collect());
+        Some(Dialect { separator, header, width, skipped: (bytes, lines as u64) })
+    }
+}
+
+/// The words of a heading, in lower case: `Response Time (ms)` and `responseTime_ms` give the same.
+pub(super) fn words(heading: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for (before, c) in std::iter::once(' ').chain(heading.chars()).zip(heading.chars()) {
+        if before.is_lowercase() && c.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.extend(c.to_lowercase());
+    }
+    spaced
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(Into::into)
+        .collect()
+}
+
+/// The seconds in the unit that a heading names.
+pub(super) fn unit_in(heading: &str) -> Option<f64> {
+    words(heading).iter().rev().find_map(|word| match word.as_str() {
+        "s" | "sec" | "secs" | "second" | "seconds" => Some(1.0),
+        "ms" | "msec" | "millis" | "milliseconds" => Some(1e-3),
+        "us" | "µs" | "μs" | "usec" | "micros" | "microseconds" => Some(1e-6),
+        "ns" | "nanos" | "nanoseconds" => Some(1e-9),
+        "minutes" => Some(60.0),
+        "hours" => Some(3600.0),
+        _ => None,
+    })
+}

@@ -1,0 +1,62 @@
+//! Files in: response-time traces and arrival times.
+
+mod arrivals;
+mod dialect;
+mod replay;
+mod source;
+mod summary;
+mod synth;
+mod table;
+mod trace;
+mod wsdream;
+
+pub use arrivals::read_arrivals;
+pub use replay::{Missing, Replay, Sampling, Timeout};
+pub use source::{digest, read_text};
+pub use summary::{ServiceSummary, TraceSummary};
+pub use synth::Synth;
+pub use table::{Row, Table};
+pub use trace::{Layout, Trace};
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// A file that cannot be read, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Error {
+    /// The file.
+    pub path: PathBuf,
+    /// The line, counted from 1, if one is at fault.
+    pub line: Option<u64>,
+    /// What is wrong.
+    pub message: String,
+}
+
+impl Error {
+    pub(crate) fn new(path: &Path, message: impl fmt::Display) -> Error {
+        Error { path: path.into(), line: None, message: message.to_string() }
+    }
+
+    pub(crate) fn at(path: &Path, line: u64, message: impl fmt::Display) -> Error {
+        Error { line: Some(line), ..Error::new(path, message) }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path.display())?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+/// The start of a piece of input, safe to show in a message.
+fn excerpt(text: &str) -> String {
+    let mut shown: String = text.chars().take(40).flat_map(char::escape_debug).collect();
+    if text.chars().nth(40).is_some() {
+        shown.push('…');
+    }
+    shown
+}

@@ -1,0 +1,96 @@
+//! From a path to text: decompression and decoding.
+
+use super::Error;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use sha2::{Digest, Sha256};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+fn open(path: &Path) -> Result<File, Error> {
+    File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Error::new(path, "there is no such file"),
+        _ => unreadable(path, error),
+    })
+}
+
+pub(super) fn unreadable(path: &Path, error: impl std::fmt::Display) -> Error {
+    Error::new(path, format_args!("it cannot be read: {error}"))
+}
+
+/// Hands `read` the text of a plain, `.gz` or `.zip` file, as UTF-8 without a byte-order mark. In a
+/// zip it is the file with one of the `names`, at any depth, or else the only file.
+pub(super) fn with_text<T>(
+    path: &Path,
+    names: &[&str],
+    read: impl FnOnce(&mut dyn Read) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let decoded = |bytes: &mut dyn Read| {
+        read(&mut DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+    };
+    let mut file = open(path)?;
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("gz") => decoded(&mut MultiGzDecoder::new(file)),
+        Some("zip") => {
+            let mut archive =
+                zip::ZipArchive::new(file).map_err(|error| unreadable(path, error))?;
+            let listed = archive.file_names().filter_map(|name| Some(name.ok()?.into_owned()));
+            let name =
+                choose(listed.collect(), names).map_err(|message| Error::new(path, message))?;
+            decoded(&mut archive.by_name(&name).map_err(|error| unreadable(path, error))?)
+        }
+        _ => decoded(&mut file),
+    }
+}
+
+fn choose(mut files: Vec<String>, names: &[&str]) -> Result<String, String> {
+    files.retain(|file| !file.ends_with('/') && !file.starts_with("__MACOSX/"));
+    let named = |file: &String| {
+        let base = file.rsplit(['/', '\\']).next().unwrap_or(file);
+        names.iter().any(|name| name.eq_ignore_ascii_case(base))
+    };
+    match &files.iter().filter(|file| files.len() == 1 || named(file)).collect::<Vec<_>>()[..] {
+        [only] => Ok((*only).clone()),
+        [first, second, ..] => {
+            Err(format!("it holds both `{first}` and `{second}`; unpack the one you want"))
+        }
+        [] if names.is_empty() => {
+            Err(format!("it holds {} files; unpack the one you want", files.len()))
+        }
+        [] => Err(format!("it holds no `{}`", names.join("` or `"))),
+    }
+}
+
+/// The whole text of a file of at most `limit` bytes. Bytes that are not UTF-8 become U+FFFD.
+///
+/// # Errors
+/// If the file cannot be read or is larger.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
+    with_text(path, &[], |text| {
+        let mut bytes = Vec::new();
+        text.take(limit + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
+        if bytes.len() as u64 > limit {
+            return Err(Error::new(
+                path,
+                format_args!("it is larger than the limit of {} MB", limit >> 20),
+            ));
+        }
+        Ok(String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
+    })
+}
+
+/// The SHA-256 of a file as it is stored, in hexadecimal.
+///
+/// # Errors
+/// If the file cannot be read.
+pub fn digest(path: &Path) -> Result<String, Error> {
+    let (mut file, mut hash, mut buffer) = (open(path)?, Sha256::new(), vec![0; 1 << 16]);
+    loop {
+        match file.read(&mut buffer).map_err(|error| unreadable(path, error))? {
+            0 => return Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
+            count => hash.update(&buffer[..count]),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Tables as people save them: any common separator, quotes, a title above the header, empty rows.
+
+use super::dialect::{self, Dialect};
+use super::{Error, excerpt, read_text};
+use std::path::{Path, PathBuf};
+
+/// The most text in a table, after decompression.
+const LIMIT: u64 = 1 << 29;
+
+/// A text table whose rows hold at least one number or date.
+pub struct Table {
+    path: PathBuf,
+    text: String,
+    dialect: Dialect,
+}
+
+/// One row of a [`Table`].
+pub struct Row<'a> {
+    table: &'a Table,
+    cells: &'a csv::StringRecord,
+}
+
+impl Table {
+    /// Reads a plain, `.gz` or `.zip` file.
+    ///
+    /// # Errors
+    /// If it cannot be read, or has no rows.
+    pub fn open(path: &Path) -> Result<Table, Error> {
+        let text = read_text(path, LIMIT)?;
+        let dialect = Dialect::sniff(&text)
+            .ok_or_else(|| Error::new(path, "it has no rows with a number or a date"))?;
+        Ok(Table { path: path.into(), text, dialect })
+    }
+
+    /// The headings, if there are any.
+    pub fn header(&self) -> &[String] {
+        self.dialect.header.as_deref().unwrap_or_default()
+    }
+
+    /// The cells in a usual row.
+    pub fn width(&self) -> usize {
+        self.dialect.width
+    }
+
+    /// The column with this heading, whatever its case, spaces and punctuation.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        let (header, wanted) = (self.header(), dialect::words(name).concat());
+        let exact = header.iter().position(|heading| heading == name);
+        exact.or_else(|| {
+            header.iter().position(|heading| dialect::words(heading).concat() == wanted)
+        })
+    }
+
+    /// An error about the table as a whole.
+    pub fn error(&self, message: impl std::fmt::Display) -> Error {
+        Error::new(&self.path, message)
+    }
+
+    /// Calls `each` with every row that is not empty or a comment.
+    ///
+    /// # Errors
+    /// The first that `each` returns.
+    pub fn rows(&self, mut each: impl FnMut(Row) -> Result<(), Error>) -> Result<(), Error> {
+        let mut reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(self.dialect.separator)
+            .from_reader(&self.text.as_bytes()[self.dialect.skipped.0..]);
+        let mut cells = csv::StringRecord::new();
+        while reader.read_record(&mut cells).map_err(|error| self.error(error))? {
+            if cells.iter().any(|cell| !cell.trim().is_empty()) && !cells[0].starts_with('#') {
+                each(Row { table: self, cells: &cells })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Row<'_> {
+    /// The text in `column`; empty if the row is shorter.
+    pub fn text(&self, column: usize) -> &str {
+        match self.table.dialect.separator {
+            b' ' => self.cells.iter().filter(|cell| !cell.is_empty()).nth(column),
+            _ => self.cells.get(column),
+        }
+        .map_or("", str::trim)
+    }
+
+    /// The number in `column`.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn number(&self, column: usize) -> Result<f64, Error> {
+        dialect::number(self.text(column)).ok_or_else(|| self.unexpected(column, "a number"))
+    }
+
+    /// An error that says what `column` holds in place of what was `expected`.
+    pub fn unexpected(&self, column: usize, expected: &str) -> Error {
+        match self.text(column) {
+            "" => self.error(format_args!(
+                "expected {expected} in column {}, which is empty",
+                column + 1
+            )),
+            found => self.error(format_args!("expected {expected}, found `{}`", excerpt(found))),
+        }
+    }
+
+    /// An error at this row.
+    pub fn error(&self, message: impl std::fmt::Display) -> Error {
+        // The reader's position is the end of the row before, and its line count ignores a bare CR.
+        let Table { path, text, dialect } = self.table;
+        let after = dialect.skipped.0 + self.cells.position().map_or(0, |at| at.byte() as usize);
+        let before = &text[..text.len() - text[after..].trim_start_matches(['\r', '\n']).len()];
+        let breaks = before.matches(['\r', '\n']).count() - before.matches("\r\n").count();
+        Error::at(path, breaks as u64 + 1, message)
+    }
+}

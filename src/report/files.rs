@@ -1,0 +1,201 @@
+//! The files of a study.
+
+use super::folder::{Error, Folder};
+use super::tidy::{self, Csv, FIGURE, cell};
+use super::{figures, plans};
+use crate::data::digest;
+use crate::model::{Experiment, Point};
+use crate::scenario::Scenario;
+use crate::study::{self, Frame, PointResult, PolicyResult};
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+/// A scenario and its results, ready to be shown and written.
+pub struct Report<'a> {
+    pub(super) scenario: &'a Scenario,
+    pub(super) points: &'a [PointResult],
+    pub(super) summary: Frame,
+}
+
+impl<'a> Report<'a> {
+    /// `points` are the results at the scenario's points, in their order.
+    pub fn new(scenario: &'a Scenario, points: &'a [PointResult]) -> Self {
+        Report {
+            scenario,
+            points,
+            summary: Frame::new(&scenario.axes, points, |policy| &policy.rows),
+        }
+    }
+
+    /// Every policy at every point.
+    pub(super) fn policies(
+        &self,
+    ) -> impl Iterator<Item = (&'a Experiment, &'a PointResult, &'a PolicyResult)> + Clone {
+        let points = self.scenario.points.iter().zip(self.points);
+        points.flat_map(|(Point { experiment, .. }, point)| {
+            point.policies.iter().map(move |policy| (experiment, point, policy))
+        })
+    }
+
+    /// Whether any data is generated rather than measured.
+    pub(super) fn is_synthetic(&self) -> bool {
+        self.scenario
+            .points
+            .iter()
+            .any(|point| point.experiment.model.data.iter().any(|data| data.synthetic))
+    }
+
+    /// Adds the CSV files and the plans.
+    ///
+    /// # Errors
+    /// If one cannot be written.
+    pub fn add_tables(&self, folder: &mut Folder) -> Result<(), Error> {
+        let axes = &self.scenario.axes;
+        folder.add("summary.csv", |out| tidy::write_frame(out, &self.summary))?;
+        folder.add("timing.csv", |out| {
+            tidy::write_frame(out, &Frame::new(axes, self.points, |policy| &policy.timing))
+        })?;
+        folder.add("plans.csv", |out| plans::write(out, self))?;
+        if self.points.iter().any(|point| !point.differences.is_empty()) {
+            folder.add("differences.csv", |out| self.write_differences(out))?;
+        }
+        if self.policies().any(|(.., policy)| !policy.judgements.is_empty()) {
+            folder.add("verdicts.csv", |out| self.write_verdicts(out))?;
+        }
+        Ok(())
+    }
+
+    fn write_differences(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut csv =
+            Csv::new(out, &self.scenario.axes, &[&["policy", "baseline"], &FIGURE[..]].concat())?;
+        for point in self.points {
+            for difference in &point.differences {
+                let policies = [difference.policy.clone(), difference.baseline.clone()];
+                csv.row(&point.values, &[&policies[..], &tidy::figure(&difference.row)].concat())?;
+            }
+        }
+        csv.finish()
+    }
+
+    fn write_verdicts(&self, out: &mut dyn Write) -> io::Result<()> {
+        let columns =
+            ["policy", "workflow", "target", "on_time_rate", "low", "high", "verdict", "covers"];
+        let mut csv = Csv::new(out, &self.scenario.axes, &columns)?;
+        for (_, point, policy) in self.policies() {
+            for judged in &policy.judgements {
+                let (low, high) = judged.bounds.map(|bounds| (bounds.low, bounds.high)).unzip();
+                let shares = [Some(judged.target), Some(judged.on_time_rate), low, high].map(cell);
+                let (names, verdict) = (
+                    [policy.name.clone(), judged.workflow.clone()],
+                    [judged.verdict.to_string(), judged.covers.to_string()],
+                );
+                csv.row(&point.values, &[&names[..], &shares, &verdict].concat())?;
+            }
+        }
+        csv.finish()
+    }
+
+    /// Adds `events.csv`, a row for every measured instance. The runs are repeated to write it, so
+    /// that it never has to be held in memory.
+    ///
+    /// # Errors
+    /// If it cannot be written.
+    pub fn add_events(&self, folder: &mut Folder) -> Result<(), Error> {
+        let columns = [
+            "policy",
+            "replication",
+            "workflow",
+            "instance",
+            "arrival",
+            "end",
+            "latency",
+            "outcome",
+            "cause",
+        ];
+        folder.add("events.csv", |out| {
+            let (mut csv, mut written) = (Csv::new(out, &self.scenario.axes, &columns)?, Ok(()));
+            for (experiment, point, policy) in self.policies() {
+                let model = &experiment.model;
+                study::instances(experiment, &policy.plan, point.warmup, |replication, ended| {
+                    let workflow = &model.workflows[ended.workflow];
+                    let [arrival, end, latency] =
+                        [ended.arrival, ended.end, ended.end - ended.arrival]
+                            .map(|time| time.secs().to_string());
+                    let cause = ended
+                        .cause
+                        .map_or("", |step| &model.activities[workflow.steps()[step]].name);
+                    let (replication, number) = (replication.to_string(), ended.number.to_string());
+                    let cells = [
+                        &policy.name,
+                        &replication,
+                        &workflow.name,
+                        &number,
+                        &arrival,
+                        &end,
+                        &latency,
+                        ended.outcome.name(),
+                        cause,
+                    ];
+                    if written.is_ok() {
+                        written = csv.row(&point.values, &cells);
+                    }
+                })
+                .map_err(io::Error::other)?;
+            }
+            written.and_then(|()| csv.finish())
+        })
+    }
+
+    /// Adds the charts, each as SVG and PNG.
+    ///
+    /// # Errors
+    /// If one cannot be written.
+    pub fn add_charts(&self, folder: &mut Folder) -> Result<(), Error> {
+        let files: Vec<_> =
+            figures::standard(self).par_iter().map(|(name, chart)| chart.files(name)).collect();
+        files
+            .into_iter()
+            .flatten()
+            .try_for_each(|(name, bytes)| folder.add(&name, |out| out.write_all(&bytes)))
+    }
+
+    /// What was run, on which inputs.
+    pub fn manifest(&self) -> Value {
+        let input = |path: &std::path::PathBuf| json!({ "path": path.to_string_lossy(), "sha256": digest(path).ok() });
+        let point = |(Point { experiment, .. }, point): (&Point, &PointResult)| {
+            let data = experiment.model.data.iter().map(|data| {
+                let contexts = data.contexts.as_ref().map(|contexts| contexts.list().len());
+                json!({ "name": data.name, "synthetic": data.synthetic, "contexts": contexts, "filled": data.filled, "dropped": data.dropped })
+            });
+            json!({ "at": self.place(point), "warmup": point.warmup.secs(), "data": data.collect::<Value>() })
+        };
+        json!({
+            "format": 1,
+        "synthetic": self.is_synthetic(),
+            "title": self.scenario.title,
+            "seed": self.scenario.points[0].experiment.seed,
+            "scenario": self.scenario.resolved,
+            "inputs": self.scenario.inputs.iter().map(input).collect::<Value>(),
+            "points": self.scenario.points.iter().zip(self.points).map(point).collect::<Value>(),
+        })
+    }
+
+    fn place(&self, point: &PointResult) -> IndexMap<&'a String, Value> {
+        let value = |text: &String| {
+            text.parse::<serde_json::Number>().map_or(text.as_str().into(), Value::Number)
+        };
+        self.scenario.axes.iter().zip(point.values.iter().map(value)).collect()
+    }
+
+    /// All results, for programs.
+    pub fn json(&self) -> Value {
+        let policy = |policy: &PolicyResult| json!({ "policy": policy.name, "summary": policy.rows, "verdicts": policy.judgements, "unstable_pools": policy.unstable });
+        let point = |point: &PointResult| {
+            let policies: Value = point.policies.iter().map(policy).collect();
+            json!({ "at": self.place(point), "warmup": point.warmup.secs(), "policies": policies, "differences": point.differences })
+        };
+        json!({ "title": self.scenario.title, "synthetic": self.is_synthetic(), "points": self.points.iter().map(point).collect::<Value>() })
+    }
+}

@@ -1,0 +1,19 @@
+//! Results out: terminal tables, CSV files and charts.
+
+pub mod chart;
+mod figures;
+mod files;
+mod folder;
+mod plans;
+mod terminal;
+mod text;
+mod tidy;
+mod trace;
+
+pub use figures::chart_of;
+pub use files::Report;
+pub use folder::{Error, Folder, Written, write_file};
+pub use terminal::load_table;
+pub use text::{file_name, printable};
+pub use tidy::read_frame;
+pub use trace::trace_table;

@@ -1,0 +1,146 @@
+//! Reads `[data]`, and the files that a scenario names.
+
+use super::field::Field;
+use crate::data::{self, Layout, Missing, Sampling, Synth, Timeout, Trace};
+use crate::engine::Time;
+use crate::model::Holdout;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Origin {
+    File(PathBuf, Option<Layout>),
+    Synthetic(Synth),
+}
+
+/// Reads each file once, however many points of a sweep use it.
+pub(super) struct Files {
+    folder: PathBuf,
+    traces: HashMap<Origin, Arc<Trace>>,
+    arrivals: HashMap<(PathBuf, Option<String>), Arc<[Time]>>,
+    read: BTreeSet<PathBuf>,
+}
+
+impl Files {
+    pub fn new(folder: &Path) -> Files {
+        Files {
+            folder: folder.into(),
+            traces: HashMap::new(),
+            arrivals: HashMap::new(),
+            read: BTreeSet::new(),
+        }
+    }
+
+    pub fn read(self) -> Vec<PathBuf> {
+        self.read.into_iter().collect()
+    }
+
+    /// A path in the file is relative to the file. One on the command line is relative to the
+    /// working folder, unless only the file's folder has it.
+    fn path(&mut self, field: Field) -> Option<PathBuf> {
+        let (given, typed) = (Path::new(field.text()?), field.node.place.source > 0);
+        let beside = self.folder.join(given);
+        let path =
+            if typed && (given.exists() || !beside.exists()) { given.into() } else { beside };
+        self.read.insert(path.clone());
+        Some(path)
+    }
+
+    fn trace(&mut self, origin: Origin, field: Field) -> Option<Arc<Trace>> {
+        if !self.traces.contains_key(&origin) {
+            let trace = match &origin {
+                Origin::File(path, layout) => {
+                    Trace::read(path, *layout).map_err(|error| field.fail_here(error)).ok()?
+                }
+                Origin::Synthetic(synth) => synth
+                    .check()
+                    .map(|()| synth.trace())
+                    .map_err(|limit| field.fail_here(limit))
+                    .ok()?,
+            };
+            self.traces.insert(origin.clone(), Arc::new(trace));
+        }
+        self.traces.get(&origin).cloned()
+    }
+
+    /// A trace of arrivals: a path, or a table with `path` and `column`.
+    pub fn arrivals(&mut self, field: Field) -> Option<Arc<[Time]>> {
+        let (path, column) = match field.node.as_text() {
+            Some(_) => (field, None),
+            None => {
+                let table = field.table(&["path", "column"]);
+                (table.require("path")?, table.get("column"))
+            }
+        };
+        let column =
+            column.map(|column| column.node.as_text().map_or(column.node.to_string(), Into::into));
+        let key = (self.path(path)?, column);
+        if !self.arrivals.contains_key(&key) {
+            let times = data::read_arrivals(&key.0, key.1.as_deref())
+                .map_err(|error| path.fail_here(error))
+                .ok()?;
+            self.arrivals.insert(key.clone(), times.into());
+        }
+        self.arrivals.get(&key).cloned()
+    }
+}
+
+/// One entry of `[data]`.
+pub(super) struct Source<'a> {
+    pub field: Field<'a>,
+    /// `None` if it could not be read, which has been reported.
+    pub trace: Option<Arc<Trace>>,
+    pub sampling: Sampling,
+    pub timeout: Timeout,
+    pub holdout: Holdout,
+}
+
+pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
+    let table =
+        field.table(&["path", "synthetic", "format", "sampling", "missing", "timeout", "holdout"]);
+    let layout = table
+        .get("format")
+        .and_then(|f| f.word(&[("records", Layout::Records), ("matrix", Layout::Matrix)]));
+    // A path wins over `synthetic`, so that `--set data.NAME.path=...` swaps real data in.
+    let trace =
+        table.get("path").or_else(|| table.one_of(&["path", "synthetic"])).and_then(|given| {
+            let origin = match given.key {
+                "path" => Origin::File(files.path(given)?, layout),
+                _ => Origin::Synthetic(synthetic(given)),
+            };
+            files.trace(origin, given)
+        });
+    let mut missing = Missing::Fill;
+    table.set(&mut missing, "missing", |f| {
+        f.word(&[("fill", Missing::Fill), ("drop", Missing::Drop)])
+    });
+    let mut source = Source {
+        field,
+        trace,
+        sampling: Sampling::Joint(missing),
+        timeout: Timeout::WSDREAM,
+        holdout: Holdout::Later,
+    };
+    let samplings = [("joint", source.sampling), ("independent", Sampling::Independent)];
+    table.set(&mut source.sampling, "sampling", |f| f.word(&samplings));
+    table.set(&mut source.timeout, "timeout", |f| {
+        let time = if f.is_off() { Time::NEVER } else { f.duration()? };
+        Some(Timeout { from: time, cap: time })
+    });
+    table.set(&mut source.holdout, "holdout", |f| match f.is_off() {
+        true => Some(Holdout::None),
+        false => f.word(&[("later", Holdout::Later), ("users", Holdout::Users)]),
+    });
+    source
+}
+
+fn synthetic(field: Field) -> Synth {
+    let (table, mut synth) =
+        (field.table(&["users", "services", "slices", "seed"]), Synth::default());
+    table.set(&mut synth.users, "users", |f| f.whole(1..=u32::MAX));
+    table.set(&mut synth.services, "services", |f| f.whole(1..=u32::MAX));
+    table.set(&mut synth.slices, "slices", |f| f.whole(1..=u32::MAX));
+    table.set(&mut synth.seed, "seed", |f| f.whole(0..=u64::MAX));
+    synth
+}

@@ -1,0 +1,342 @@
+//! Typed reading of values. A value that does not fit is reported, and reads as `None`.
+
+use super::node::{Entries, Node, Value};
+use super::problem::{Place, Problem, unknown};
+use crate::engine::Time;
+use crate::model::Fault;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+/// A duration such as `250ms`, `1.5s` or `1h 30min`, or a bare number of seconds.
+///
+/// # Errors
+/// What is wrong with it, to follow its name in a sentence.
+pub fn parse_duration(text: &str) -> Result<Time, &'static str> {
+    if let Ok(seconds) = text.trim().parse() {
+        return from_seconds(seconds);
+    }
+    match humantime::parse_duration(text.trim()) {
+        Ok(duration) if duration.as_nanos() < Time::LIMIT.0.into() => {
+            Ok(Time(duration.as_nanos() as u64))
+        }
+        Ok(_) => from_seconds(f64::MAX),
+        Err(_) if text.trim().starts_with('-') => from_seconds(-1.0),
+        Err(_) => Err(DURATION),
+    }
+}
+
+const DURATION: &str = "must be a number of seconds or a duration such as \"250ms\"";
+
+fn from_seconds(seconds: f64) -> Result<Time, &'static str> {
+    match Time::from_secs(seconds) {
+        _ if !seconds.is_finite() => Err("must be a finite time"),
+        _ if seconds < 0.0 => Err("cannot be a negative time"),
+        Time::LIMIT => Err("must be within the clock's range of 292 years"),
+        time => Ok(time),
+    }
+}
+
+/// A share from 0 to 1, written as `0.999` or `99.9%`.
+///
+/// # Errors
+/// What is wrong with it, to follow its name in a sentence.
+pub fn parse_share(text: &str) -> Result<f64, &'static str> {
+    // Moving the exponent is exact, where dividing by 100 is not.
+    let number = text
+        .trim()
+        .strip_suffix('%')
+        .map_or(text.trim().into(), |percent| format!("{}e-2", percent.trim()));
+    let share = number.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or("must be a share from 0 to 1, such as 0.999 or \"99.9%\"")
+}
+
+/// What a name stands for. Without a message, the failure only follows from another problem.
+pub(super) type Lookup<T> = Result<T, Option<String>>;
+
+/// Collects the problems of one reading.
+#[derive(Default)]
+pub(super) struct Reader {
+    problems: RefCell<Vec<Problem>>,
+    /// The parts that could not be read whole. What validation finds in them may be only an echo.
+    broken: RefCell<HashSet<[String; 2]>>,
+}
+
+impl Reader {
+    pub fn field<'a>(&'a self, node: &'a Node) -> Field<'a> {
+        Field { node, key: "", key_place: &node.place, reader: self }
+    }
+
+    pub fn finish(self) -> Result<(), Vec<Problem>> {
+        let problems = self.problems.into_inner();
+        if problems.is_empty() { Ok(()) } else { Err(problems) }
+    }
+
+    fn count(&self) -> usize {
+        self.problems.borrow().len()
+    }
+}
+
+/// A value, and the key by which messages call it.
+#[derive(Clone, Copy)]
+pub(super) struct Field<'a> {
+    pub node: &'a Node,
+    pub key: &'a str,
+    key_place: &'a Place,
+    reader: &'a Reader,
+}
+
+impl<'a> Field<'a> {
+    pub fn fail_here(self, message: impl Display) {
+        self.reader.problems.borrow_mut().push(self.node.place.problem(message));
+    }
+
+    pub fn fail_at_key(self, message: impl Display) {
+        self.reader.problems.borrow_mut().push(self.key_place.problem(message));
+    }
+
+    /// Reports a name that was not found.
+    pub fn found<T>(self, lookup: Lookup<T>) -> Option<T> {
+        lookup.map_err(|message| message.map(|message| self.fail_here(message))).ok()
+    }
+
+    /// The same for a name that is this field's key.
+    pub fn found_at_key<T>(self, lookup: Lookup<T>) -> Option<T> {
+        lookup.map_err(|message| message.map(|message| self.fail_at_key(message))).ok()
+    }
+
+    /// Reports that the value breaks a `rule` such as "must be a list".
+    pub fn refuse<T>(self, rule: impl Display) -> Option<T> {
+        let found = match &self.node.value {
+            Value::List(_) => "a list".into(),
+            Value::Table(_) => "a table".into(),
+            _ => self.node.to_string().chars().take(60).collect::<String>(),
+        };
+        self.fail_here(format_args!("`{}` {rule}, but it is {found}", self.key));
+        None
+    }
+
+    /// Reads the part that this field names in the top-level `table`, and notes if it has problems.
+    pub fn part<T>(self, table: &str, read: impl FnOnce() -> T) -> T {
+        let (before, part) = (self.reader.count(), read());
+        if self.reader.count() > before {
+            self.reader.broken.borrow_mut().insert([table.into(), self.key.into()]);
+        }
+        part
+    }
+
+    /// Reports a fault of the model at the value nearest to its path from this root.
+    pub fn locate(self, Fault { mut path, message }: Fault) {
+        // A service's own servers are the pool of its name.
+        if path.len() > 1
+            && path[0] == "pools"
+            && self.node.get("pools").and_then(|p| p.get(&path[1])).is_none()
+        {
+            path[0] = "services".into();
+        }
+        if path.first_chunk().is_some_and(|part| self.reader.broken.borrow().contains(part)) {
+            return;
+        }
+        let nearest = path
+            .iter()
+            .scan(self.node, |node, key| node.get(key).inspect(|&next| *node = next))
+            .last();
+        Field { node: nearest.unwrap_or(self.node), ..self }.fail_here(message);
+    }
+
+    pub fn is(self, word: &str) -> bool {
+        self.node.as_text() == Some(word)
+    }
+
+    /// Whether it is `false`.
+    pub fn is_off(self) -> bool {
+        matches!(self.node.value, Value::Bool(false))
+    }
+
+    pub fn text(self) -> Option<&'a str> {
+        self.node.as_text().or_else(|| self.refuse("must be text in quotes"))
+    }
+
+    pub fn number(self) -> Option<f64> {
+        self.node
+            .as_number()
+            .filter(|number| number.is_finite())
+            .or_else(|| self.refuse("must be a finite number"))
+    }
+
+    pub fn positive(self) -> Option<f64> {
+        self.number().and_then(|number| {
+            if number > 0.0 { Some(number) } else { self.refuse("must be above zero") }
+        })
+    }
+
+    /// A count, which may be written as `1e6`.
+    pub fn whole<T: TryFrom<i128> + PartialOrd + Display>(
+        self,
+        range: RangeInclusive<T>,
+    ) -> Option<T> {
+        let whole = match self.node.value {
+            Value::Integer(whole) => Some(whole),
+            Value::Float(number) if number.fract() == 0.0 => Some(number as i128),
+            _ => None,
+        };
+        let whole =
+            whole.and_then(|whole| T::try_from(whole).ok()).filter(|whole| range.contains(whole));
+        whole.or_else(|| {
+            self.refuse(format_args!(
+                "must be a whole number from {} to {}",
+                range.start(),
+                range.end()
+            ))
+        })
+    }
+
+    pub fn share(self) -> Option<f64> {
+        let text = self.node.as_text().map_or_else(|| self.node.to_string(), Into::into);
+        parse_share(&text).map_or_else(|rule| self.refuse(rule), Some)
+    }
+
+    pub fn duration(self) -> Option<Time> {
+        let time =
+            self.node.as_text().map(parse_duration).or(self.node.as_number().map(from_seconds));
+        time.unwrap_or(Err(DURATION)).map_or_else(|rule| self.refuse(rule), Some)
+    }
+
+    /// A duration that is a parameter of a distribution, and so need not be whole nanoseconds.
+    pub fn seconds(self) -> Option<f64> {
+        self.duration().map(|time| self.node.as_number().unwrap_or(time.secs()))
+    }
+
+    /// One of some words, each with its meaning.
+    pub fn word<T: Copy>(self, words: &[(&str, T)]) -> Option<T> {
+        let text = self.text()?;
+        let found = words.iter().find(|(word, _)| *word == text).map(|&(_, meaning)| meaning);
+        if found.is_none() {
+            self.fail_here(unknown(
+                &format!("`{}`", self.key),
+                text,
+                words.iter().map(|&(word, _)| word),
+            ));
+        }
+        found
+    }
+
+    /// Reads every item, so that all their problems are found.
+    pub fn list<T>(self, read: impl FnMut(Field<'a>) -> Option<T>) -> Option<Vec<T>> {
+        let Value::List(items) = &self.node.value else {
+            return self.refuse("must be a list in [ ]");
+        };
+        let read: Vec<Option<T>> =
+            items.iter().map(|node| Field { node, ..self }).map(read).collect();
+        read.into_iter().collect()
+    }
+
+    /// A list, or one item that stands for a list of it.
+    pub fn items<T>(self, mut read: impl FnMut(Field<'a>) -> Option<T>) -> Option<Vec<T>> {
+        match self.node.value {
+            Value::List(_) => self.list(read),
+            _ => read(self).map(|item| vec![item]),
+        }
+    }
+
+    fn child(self, (key, (key_place, node)): (&'a String, &'a (Place, Node))) -> Field<'a> {
+        Field { node, key, key_place, ..self }
+    }
+
+    /// The entries of a table whose keys are names.
+    pub fn entries(self) -> Vec<(&'a str, Field<'a>)> {
+        let entries =
+            self.node.entries().or_else(|| self.refuse("must be a table")).into_iter().flatten();
+        entries.map(|entry| (entry.0.as_str(), self.child(entry))).collect()
+    }
+
+    /// A table that may have only these `keys`.
+    pub fn table(self, keys: &[&str]) -> Table<'a> {
+        let before = self.reader.count();
+        for (key, field) in self.entries().into_iter().filter(|(key, _)| !keys.contains(key)) {
+            field.fail_at_key(unknown("key", key, keys.iter().copied()));
+        }
+        Table { field: self, entries: self.node.entries(), sound: self.reader.count() == before }
+    }
+
+    /// A table with one key, which is one of the `kinds`. Returns that key's value.
+    pub fn variant(self, kinds: &[&str]) -> Option<Field<'a>> {
+        let rule = || format!("must be a table with one of the keys `{}`", kinds.join("`, `"));
+        let Some(entries) = self.node.entries() else { return self.refuse(rule()) };
+        if !self.table(kinds).sound {
+            return None;
+        }
+        if entries.len() != 1 {
+            self.fail_here(format_args!(
+                "`{}` {}, but it has {} of them",
+                self.key,
+                rule(),
+                entries.len()
+            ));
+            return None;
+        }
+        entries.first().map(|entry| self.child(entry))
+    }
+
+    /// A variant that may also be written as the bare word. Returns the kind and its settings.
+    pub fn kind(self, kinds: &[&'static str]) -> Option<(&'a str, Option<Field<'a>>)> {
+        match self.node.as_text() {
+            Some(_) => Some((
+                self.word(&kinds.iter().map(|&kind| (kind, kind)).collect::<Vec<_>>())?,
+                None,
+            )),
+            None => self.variant(kinds).map(|settings| (settings.key, Some(settings))),
+        }
+    }
+}
+
+/// A table whose keys have been checked.
+pub(super) struct Table<'a> {
+    field: Field<'a>,
+    entries: Option<&'a Entries>,
+    sound: bool,
+}
+
+impl<'a> Table<'a> {
+    /// Whether it is a table without unknown keys. If not, a key that seems missing may be misspelt.
+    pub fn is_sound(&self) -> bool {
+        self.sound
+    }
+
+    pub fn get(&self, key: &str) -> Option<Field<'a>> {
+        self.entries?.get_key_value(key).map(|entry| self.field.child(entry))
+    }
+
+    pub fn require(&self, key: &str) -> Option<Field<'a>> {
+        self.one_of(&[key])
+    }
+
+    /// The only one of `keys` that is given.
+    pub fn one_of(&self, keys: &[&str]) -> Option<Field<'a>> {
+        match keys.iter().filter_map(|key| self.get(key)).collect::<Vec<_>>()[..] {
+            [only] => return Some(only),
+            [first, second, ..] => second
+                .fail_at_key(format_args!("give `{}` or `{}`, not both", first.key, second.key)),
+            [] if self.sound => self.field.fail_here(format_args!(
+                "`{}` needs `{}`",
+                self.field.key,
+                keys.join("` or `")
+            )),
+            [] => {}
+        }
+        None
+    }
+
+    /// Overwrites a default if `key` is given and can be read.
+    pub fn set<T>(&self, default: &mut T, key: &str, read: impl FnOnce(Field<'a>) -> Option<T>) {
+        if let Some(value) = self.get(key).and_then(read) {
+            *default = value;
+        }
+    }
+
+    /// The entries of the table of names under `key`.
+    pub fn named(&self, key: &str) -> Vec<(&'a str, Field<'a>)> {
+        self.get(key).map(Field::entries).unwrap_or_default()
+    }
+}

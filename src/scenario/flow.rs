@@ -1,0 +1,69 @@
+//! Reads a flow.
+
+use super::field::Field;
+use super::node::Value;
+use super::parts::Parts;
+use super::problem::unknown;
+use crate::model::{Flow, Task};
+use indexmap::IndexMap;
+
+pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Flow> {
+    match &field.node.value {
+        Value::Text(name) => return field.found(parts.activity(name)).map(Flow::Step),
+        Value::List(_) => return field.list(|part| read(part, parts)).map(Flow::Sequence),
+        Value::Table(_) => {}
+        _ => {
+            return field
+                .refuse("must be a name, a list, or a table with `and`, `xor`, `loop` or `dag`");
+        }
+    }
+    let block = field.variant(&["and", "xor", "loop", "dag"])?;
+    let mut with_chance = |field: Field<'a>, key: &str| {
+        let table = field.table(&[key, "flow"]);
+        table
+            .require(key)
+            .and_then(Field::share)
+            .zip(table.require("flow").and_then(|flow| read(flow, parts)))
+    };
+    match block.key {
+        "xor" => block.list(|branch| with_chance(branch, "p")).map(Flow::Xor),
+        "loop" => with_chance(block, "repeat")
+            .map(|(repeat, body)| Flow::Loop { body: Box::new(body), repeat }),
+        "and" => block.list(|part| read(part, parts)).map(Flow::And),
+        _ => dag(block, parts),
+    }
+}
+
+/// A task is `NAME = [those it waits for]`, which does the activity of that name, or
+/// `NAME = { after = [...], flow = ... }`.
+fn dag<'a>(block: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Flow> {
+    let entries: IndexMap<&str, Field> = block.entries().into_iter().collect();
+    let waited_for = |field: Field| {
+        let name = field.text()?;
+        let index = entries.get_index_of(name);
+        if index.is_none() {
+            field.fail_here(unknown("task of this `dag`:", name, entries.keys().copied()));
+        }
+        index
+    };
+    let mut task = |name: &'a str, field: Field<'a>| {
+        let (after, flow) = match field.node.entries().map(|_| field.table(&["after", "flow"])) {
+            Some(table) => (table.get("after"), table.get("flow")),
+            None => (Some(field), None),
+        };
+        let flow = match flow {
+            Some(flow) => read(flow, parts),
+            None => field.found_at_key(parts.activity(name)).map(Flow::Step),
+        };
+        let mut after = after.map_or(Some(Vec::new()), |after| after.items(waited_for))?;
+        after.sort_unstable();
+        after.dedup();
+        Some(Task { name: name.into(), flow: flow?, after })
+    };
+    let tasks: Vec<Option<Task>> = entries.iter().map(|(name, field)| task(name, *field)).collect();
+    let cycle = |names: Vec<String>| {
+        entries[names[0].as_str()]
+            .fail_at_key(format_args!("the `dag` has a cycle: `{}`", names.join("` waits for `")));
+    };
+    Flow::dag(tasks.into_iter().collect::<Option<_>>()?).map_err(cycle).ok()
+}

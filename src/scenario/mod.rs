@@ -1,0 +1,149 @@
+//! Scenario files: TOML to experiments, with overrides, sweeps and errors that show their place.
+
+mod data;
+mod distribution;
+mod field;
+mod flow;
+mod node;
+mod overrides;
+mod parts;
+mod policies;
+mod problem;
+mod workflow;
+
+pub use field::{parse_duration, parse_share};
+pub use problem::Error;
+pub(crate) use problem::unknown;
+
+use crate::data::read_text;
+use crate::model::{Experiment, Point, Warmup, limits};
+use field::{Field, Reader};
+use node::Node;
+use problem::{Problem, Sources};
+use std::path::{Path, PathBuf};
+
+/// The most text in a scenario file.
+const LIMIT: u64 = 1 << 26;
+
+const KEYS: &[&str] = &[
+    "title",
+    "seed",
+    "replications",
+    "warmup",
+    "horizon",
+    "parameters",
+    "data",
+    "pools",
+    "services",
+    "activities",
+    "workflows",
+    "policies",
+    "sweep",
+];
+
+/// Changes to a scenario, as the command line gives them. A key is a name from `[parameters]` or a
+/// dotted path in the file.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// `KEY=VALUE` each.
+    pub set: Vec<String>,
+    /// `KEY=A,B,C` or `KEY=FROM:TO:STEP` each. If there are any, they replace the file's `[sweep]`.
+    pub vary: Vec<String>,
+}
+
+/// A scenario that has been read and found valid at every point of its sweep.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// The file's name without its extension.
+    pub name: String,
+    /// Its `title`, or else its name.
+    pub title: String,
+    /// The keys that are swept.
+    pub axes: Vec<String>,
+    /// Every combination of their values; one point if there are none.
+    pub points: Vec<Point>,
+    /// The data files that it reads.
+    pub inputs: Vec<PathBuf>,
+    /// The file's content after the overrides.
+    pub resolved: serde_json::Value,
+}
+
+impl Scenario {
+    /// Reads a scenario file and the data that it names.
+    ///
+    /// # Errors
+    /// Every problem found, each with its place.
+    pub fn load(path: &Path, overrides: &Overrides) -> Result<Scenario, Error> {
+        Scenario::parse(&read_text(path, LIMIT)?, path, overrides)
+    }
+
+    /// Reads the `text` of a scenario as if it stood at `path`.
+    ///
+    /// # Errors
+    /// Every problem found, each with its place.
+    pub fn parse(text: &str, path: &Path, overrides: &Overrides) -> Result<Scenario, Error> {
+        let mut sources = Sources::default();
+        read(text, path, overrides, &mut sources).map_err(|problems| sources.report(problems))
+    }
+}
+
+fn read(
+    text: &str,
+    path: &Path,
+    overrides: &Overrides,
+    sources: &mut Sources,
+) -> Result<Scenario, Vec<Problem>> {
+    let mut root = Node::parse(text, sources.add(&path.display().to_string(), text))
+        .map_err(|problem| vec![problem])?;
+    let sweep = overrides::apply(&mut root, overrides, sources)?;
+    let mut files = data::Files::new(path.parent().unwrap_or(Path::new("")));
+    let mut points = Vec::new();
+    for choice in sweep.choices() {
+        let (reader, tree) = (Reader::default(), sweep.tree(&root, &choice)?);
+        let experiment = experiment(reader.field(&tree), &mut files);
+        reader.finish()?;
+        points.push(Point { values: sweep.labels(&choice), experiment });
+    }
+    let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Scenario {
+        title: root.get("title").and_then(Node::as_text).unwrap_or(&name).into(),
+        name,
+        axes: sweep.keys(),
+        points,
+        inputs: files.read(),
+        resolved: root.to_json(),
+    })
+}
+
+/// What cannot be read is reported and replaced by something valid, so that reading can go on.
+fn experiment(root: Field, files: &mut data::Files) -> Experiment {
+    let top = root.table(KEYS);
+    top.get("title").map(Field::text);
+    let horizon = top.get("horizon").and_then(Field::duration);
+    let mut parts = parts::Parts::read(&top, files);
+    let workflows = top.named("workflows");
+    if workflows.is_empty() && top.is_sound() {
+        root.fail_here("there is no workflow; add `[workflows.NAME]` with a `flow`");
+    }
+    for (name, field) in workflows {
+        let workflow = field.part("workflows", || workflow::read(name, field, horizon, &mut parts));
+        parts.model.workflows.push(workflow);
+    }
+    let policies = policies::read(&top, &parts);
+    let mut experiment = Experiment { horizon, ..Experiment::new(parts.finish()) };
+    if !policies.is_empty() {
+        experiment.policies = policies;
+    }
+    top.set(&mut experiment.seed, "seed", |field| field.whole(0..=u64::MAX));
+    top.set(&mut experiment.replications, "replications", |field| {
+        field.whole(1..=limits::REPLICATIONS)
+    });
+    top.set(&mut experiment.warmup, "warmup", |field| match field.is("auto") {
+        true => Some(Warmup::Auto),
+        false => field.duration().map(Warmup::Fixed),
+    });
+    if !experiment.model.workflows.is_empty() {
+        experiment.validate().err().into_iter().flatten().for_each(|fault| root.locate(fault));
+    }
+    experiment
+}

@@ -1,0 +1,274 @@
+//! Reads pools, services and activities, and puts into the model those that a flow reaches.
+
+use super::data::{self, Files, Source};
+use super::distribution;
+use super::field::{Field, Lookup, Table};
+use super::problem::unknown;
+use crate::engine::Time;
+use crate::model::{Activity, DataSet, Distribution, Model, Pool, Service};
+use indexmap::IndexMap;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// A data set's place in `[data]`, and a service's number in it.
+type Traced = (usize, u32);
+
+#[derive(Clone)]
+struct ServiceEntry<'a> {
+    service: Service,
+    pool: Option<PoolEntry<'a>>,
+    traced: Option<Traced>,
+}
+
+#[derive(Clone)]
+enum PoolEntry<'a> {
+    Own(Pool),
+    Shared(&'a str),
+}
+
+pub(super) struct Parts<'a, 'f> {
+    pub model: Model,
+    pub files: &'f mut Files,
+    /// Whether every table could be read, so that a name which is not found is really unknown.
+    complete: bool,
+    sources: IndexMap<&'a str, Source<'a>>,
+    pools: IndexMap<&'a str, Pool>,
+    services: IndexMap<&'a str, ServiceEntry<'a>>,
+    activities: IndexMap<&'a str, (Activity, Vec<&'a str>)>,
+    /// Where the parts that are in use stand in the model.
+    pool_index: HashMap<&'a str, usize>,
+    service_index: HashMap<&'a str, usize>,
+    activity_index: HashMap<&'a str, usize>,
+    traced: Vec<(usize, Traced)>,
+}
+
+fn pool(name: &str, servers: Option<Field>, table: &Table) -> Pool {
+    let mut pool = Pool::new(name, servers.and_then(|f| f.whole(0..=u32::MAX)).unwrap_or(1));
+    pool.waiting_room = table.get("waiting_room").and_then(|f| f.whole(0..=u32::MAX));
+    pool
+}
+
+fn placeholder(name: &str) -> Service {
+    Service::new(name, Distribution::Constant(Time::ZERO))
+}
+
+impl<'a, 'f> Parts<'a, 'f> {
+    pub fn read(top: &Table<'a>, files: &'f mut Files) -> Self {
+        let sources = top
+            .named("data")
+            .into_iter()
+            .map(|(name, field)| (name, data::read(field, files)))
+            .collect();
+        let pools = top.named("pools").into_iter().map(|(name, field)| {
+            let table = field.table(&["servers", "waiting_room"]);
+            (name, pool(name, table.require("servers"), &table))
+        });
+        let mut parts = Parts {
+            model: Model::default(),
+            files,
+            complete: top.is_sound(),
+            sources,
+            pools: pools.collect(),
+            services: IndexMap::new(),
+            activities: IndexMap::new(),
+            pool_index: HashMap::new(),
+            service_index: HashMap::new(),
+            activity_index: HashMap::new(),
+            traced: Vec::new(),
+        };
+        for (name, field) in top.named("services") {
+            let service = field.part("services", || parts.read_service(name, field));
+            parts.services.insert(name, service);
+        }
+        for (name, field) in top.named("activities") {
+            let activity = field.part("activities", || parts.read_activity(name, field));
+            parts.activities.insert(name, activity);
+        }
+        parts
+    }
+
+    fn read_service(&self, name: &str, field: Field<'a>) -> ServiceEntry<'a> {
+        let table = field.table(&[
+            "time",
+            "servers",
+            "waiting_room",
+            "pool",
+            "cost",
+            "failure",
+            "compensation",
+        ]);
+        let mut entry = ServiceEntry { service: placeholder(name), pool: None, traced: None };
+        if let Some(time) = table.require("time") {
+            match time.node.get("trace") {
+                Some(_) => {
+                    entry.traced = time.variant(&["trace"]).and_then(|f| {
+                        f.found(self.traced(f.text()?, "service of a data set", [].into_iter()))
+                    })
+                }
+                None => table.set(&mut entry.service.time, "time", distribution::read),
+            }
+        }
+        if table.get("servers").or(table.get("pool")).is_some() {
+            entry.pool = table.one_of(&["servers", "pool"]).and_then(|given| match given.key {
+                "servers" => Some(PoolEntry::Own(pool(name, Some(given), &table))),
+                _ if self.pools.contains_key(given.text()?) => given.text().map(PoolEntry::Shared),
+                _ => given.found(self.unknown("pool", given.text()?, self.pools.keys().copied())),
+            });
+        }
+        if let (Some(room), None, true) =
+            (table.get("waiting_room"), table.get("servers"), table.is_sound())
+        {
+            room.fail_at_key(
+                "`waiting_room` goes with `servers`; for a shared pool, set it under `[pools]`",
+            );
+        }
+        table.set(&mut entry.service.cost, "cost", Field::number);
+        table.set(&mut entry.service.failure, "failure", Field::share);
+        entry.service.compensation = table.get("compensation").and_then(Field::number);
+        entry
+    }
+
+    fn read_activity(&self, name: &str, field: Field<'a>) -> (Activity, Vec<&'a str>) {
+        let table = field.table(&["services", "compensation"]);
+        let services = table.require("services").and_then(|list| {
+            list.items(|item| {
+                let (name, known) = (item.text()?, self.services.keys().copied());
+                (self.services.contains_key(name)
+                    || item.found(self.traced(name, "service", known)).is_some())
+                .then_some(name)
+            })
+        });
+        let mut activity = Activity::new(name, Vec::new());
+        table.set(&mut activity.compensation, "compensation", Field::number);
+        (activity, services.unwrap_or_default())
+    }
+
+    fn unknown<'k, T>(
+        &self,
+        kind: &str,
+        name: &str,
+        known: impl Iterator<Item = &'k str> + Clone,
+    ) -> Lookup<T> {
+        Err(self.complete.then(|| unknown(kind, name, known)))
+    }
+
+    fn split(&self, name: &str) -> Option<Traced> {
+        let (set, number) = name.rsplit_once('/')?;
+        Some((self.sources.get_index_of(set)?, number.parse().ok()?))
+    }
+
+    /// A service of a data set, such as `ws/15`. `others` are what the name could also have been.
+    fn traced<'k>(
+        &self,
+        name: &str,
+        kind: &str,
+        others: impl Iterator<Item = &'k str>,
+    ) -> Lookup<Traced> {
+        let Some((set, number)) = self.split(name) else {
+            let number =
+                name.rsplit_once('/').and_then(|(_, number)| number.parse().ok()).unwrap_or(0u32);
+            let examples = self.sources.keys().map(|set| format!("{set}/{number}"));
+            let known: Vec<String> = others.take(1_000).map(Into::into).chain(examples).collect();
+            return self.unknown(kind, name, known.iter().map(String::as_str));
+        };
+        let (source, name) = (&self.sources[set], self.sources[set].field.key);
+        let lacking = source.trace.iter().filter(|trace| !trace.has_service(number));
+        match lacking.flat_map(|trace| trace.services()).min_by_key(|other| other.abs_diff(number))
+        {
+            Some(near) => Err(Some(format!(
+                "data set `{name}` has no records of service {number}; the nearest is `{name}/{near}`"
+            ))),
+            None => Ok((set, number)),
+        }
+    }
+
+    /// The activity that a name in a flow stands for.
+    pub fn activity(&mut self, name: &'a str) -> Lookup<usize> {
+        if let Some(&index) = self.activity_index.get(name) {
+            return Ok(index);
+        }
+        let defined = self.activities.get(name).cloned();
+        if defined.is_none() && !self.services.contains_key(name) {
+            self.traced(
+                name,
+                "activity or service",
+                self.activities.keys().chain(self.services.keys()).copied(),
+            )?;
+        }
+        let (mut activity, services) =
+            defined.unwrap_or_else(|| (Activity::new(name, Vec::new()), vec![name]));
+        activity.services = services.into_iter().map(|service| self.service(service)).collect();
+        self.model.activities.push(activity);
+        self.activity_index.insert(name, self.model.activities.len() - 1);
+        Ok(self.model.activities.len() - 1)
+    }
+
+    /// The activity that a policy names. One that is defined and not used is passed over.
+    pub fn named_activity(&self, name: &str) -> Lookup<usize> {
+        match self.activity_index.get(name) {
+            Some(&index) => Ok(index),
+            None if self.activities.contains_key(name) => Err(None),
+            None => self.unknown(
+                "activity",
+                name,
+                self.model.activities.iter().map(|a| a.name.as_str()),
+            ),
+        }
+    }
+
+    fn service(&mut self, name: &'a str) -> usize {
+        if let Some(&index) = self.service_index.get(name) {
+            return index;
+        }
+        let index = self.model.services.len();
+        let in_data =
+            || ServiceEntry { service: placeholder(name), pool: None, traced: self.split(name) };
+        let ServiceEntry { mut service, pool, traced } =
+            self.services.get(name).cloned().unwrap_or_else(in_data);
+        let pools = &mut self.model.pools;
+        let mut add = |pool: Pool| {
+            pools.push(pool);
+            pools.len() - 1
+        };
+        service.pool = pool.map(|pool| match pool {
+            PoolEntry::Own(pool) => add(pool),
+            PoolEntry::Shared(name) => {
+                *self.pool_index.entry(name).or_insert_with(|| add(self.pools[name].clone()))
+            }
+        });
+        self.traced.extend(traced.map(|traced| (index, traced)));
+        self.model.services.push(service);
+        self.service_index.insert(name, index);
+        index
+    }
+
+    /// Gives traced services their records, now that it is known which are replayed together.
+    pub fn finish(mut self) -> Model {
+        for (set, (name, source)) in self.sources.iter().enumerate() {
+            let Some(trace) = &source.trace else { continue };
+            let used = self
+                .traced
+                .iter()
+                .filter(|(_, (from, number))| *from == set && trace.has_service(*number));
+            let (indices, numbers): (Vec<usize>, Vec<u32>) =
+                used.map(|&(index, (_, number))| (index, number)).unzip();
+            if numbers.is_empty() {
+                continue;
+            }
+            match trace.replay(&numbers, source.sampling, source.timeout, self.model.data.len()) {
+                Ok(replay) => {
+                    self.model.data.push(DataSet {
+                        name: (*name).into(),
+                        holdout: source.holdout,
+                        ..replay.data
+                    });
+                    for (index, recorded) in indices.into_iter().zip(replay.services) {
+                        self.model.services[index].time = Distribution::Trace(Arc::new(recorded));
+                    }
+                }
+                Err(reason) => source.field.fail_here(format_args!("data set `{name}`: {reason}")),
+            }
+        }
+        self.model
+    }
+}

@@ -1,0 +1,146 @@
+//! The figures of one replication.
+
+use crate::model::{Model, Workflow};
+use crate::sim::{CallTally, Outcome, Tally, WorkflowTally};
+use crate::stats::Ratio;
+
+/// A part of the model, by its index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Part {
+    Workflow(usize),
+    Activity(usize),
+    Service(usize),
+    Pool(usize),
+}
+
+pub(super) const QUANTILES: [(&str, f64); 4] =
+    [("latency_p50", 0.5), ("latency_p90", 0.9), ("latency_p99", 0.99), ("latency_p999", 0.999)];
+
+fn seconds(nanos: u128) -> f64 {
+    nanos as f64 / 1e9
+}
+
+fn count(count: u64) -> Ratio {
+    Ratio::single(count as f64)
+}
+
+fn wait(calls: &CallTally) -> Ratio {
+    Ratio::new(seconds(calls.wait), (calls.started - calls.rejected) as f64)
+}
+
+#[derive(Clone, Copy, Default)]
+struct ActivitySums {
+    calls: CallTally,
+    replies: u64,
+    latency: u128,
+    misses: u64,
+    /// The instances and the misses of the workflows that have the activity.
+    instances: u64,
+    all_misses: u64,
+    last_workflow: Option<usize>,
+}
+
+/// Calls `each` with every figure. Which figures there are depends on the model alone.
+pub(super) fn measure(
+    model: &Model,
+    tally: &Tally,
+    mut each: impl FnMut(Part, &'static str, Ratio),
+) {
+    let mut activities = vec![ActivitySums::default(); model.activities.len()];
+    let mut services = vec![CallTally::default(); model.services.len()];
+    for (index, (workflow, counted)) in model.workflows.iter().zip(&tally.workflows).enumerate() {
+        measure_workflow(model, workflow, counted, |metric, ratio| {
+            each(Part::Workflow(index), metric, ratio)
+        });
+        for (&activity, step) in workflow.steps().iter().zip(&counted.steps) {
+            let sums = &mut activities[activity];
+            (sums.replies, sums.latency, sums.misses) = (
+                sums.replies + step.replies,
+                sums.latency + step.latency,
+                sums.misses + step.misses,
+            );
+            if sums.last_workflow.replace(index) != Some(index) {
+                sums.instances += counted.arrived();
+                sums.all_misses += counted.arrived() - counted.count(Outcome::OnTime);
+            }
+            for (&service, &calls) in model.activities[activity].services.iter().zip(&step.calls) {
+                sums.calls += calls;
+                services[service] += calls;
+            }
+        }
+    }
+    for (index, sums) in activities.iter().enumerate() {
+        let mut each = |metric, ratio| each(Part::Activity(index), metric, ratio);
+        each("latency_mean", Ratio::new(seconds(sums.latency), sums.replies as f64));
+        each("wait_mean", wait(&sums.calls));
+        each("calls_mean", Ratio::new(sums.calls.started as f64, sums.instances as f64));
+        each("misses", count(sums.misses));
+        each("miss_share", Ratio::new(sums.misses as f64, sums.all_misses as f64));
+    }
+    for (index, calls) in services.iter().enumerate() {
+        let mut each = |metric, ratio| each(Part::Service(index), metric, ratio);
+        each("calls", count(calls.started));
+        each("surplus_replies", count(calls.surplus));
+        each("busy_time", Ratio::single(seconds(calls.work)));
+    }
+    for (index, (pool, counted)) in model.pools.iter().zip(&tally.pools).enumerate() {
+        let mut each = |metric, ratio| each(Part::Pool(index), metric, ratio);
+        let ([mut calls, later], window) = (counted.halves, seconds(counted.window));
+        calls += later;
+        each("utilization", Ratio::new(seconds(counted.busy), window * f64::from(pool.servers)));
+        each("busy_time", Ratio::single(seconds(counted.busy)));
+        each("queue_length_mean", Ratio::new(seconds(counted.queued), window));
+        each("wait_mean", wait(&calls));
+        each(
+            "wait_rate",
+            Ratio::new(calls.delayed as f64, (calls.started - calls.rejected) as f64),
+        );
+        each("rejected", count(calls.rejected));
+    }
+}
+
+fn measure_workflow(
+    model: &Model,
+    workflow: &Workflow,
+    counted: &WorkflowTally,
+    mut each: impl FnMut(&'static str, Ratio),
+) {
+    let (arrived, on_time) = (counted.arrived() as f64, counted.count(Outcome::OnTime) as f64);
+    let completed = on_time + counted.count(Outcome::Late) as f64;
+    each("arrived", Ratio::single(arrived));
+    Outcome::ALL
+        .into_iter()
+        .for_each(|outcome| each(outcome.name(), count(counted.count(outcome))));
+    each("on_time_rate", Ratio::new(on_time, arrived));
+    each("miss_rate", Ratio::new(arrived - on_time, arrived));
+    each("latency_mean", Ratio::new(counted.latency.total(), completed));
+    let quantiles = counted.latency.quantiles(QUANTILES.map(|(_, share)| share));
+    for (index, (metric, _)) in QUANTILES.into_iter().enumerate() {
+        each(
+            metric,
+            quantiles.map_or(Ratio::default(), |times| Ratio::single(times[index].secs())),
+        );
+    }
+    each(
+        "latency_max",
+        counted.latency.max().map_or(Ratio::default(), |max| Ratio::single(max.secs())),
+    );
+
+    let (mut calls, mut invocation, mut compensation) = (0, 0.0, 0.0);
+    for (&activity, step) in workflow.steps().iter().zip(&counted.steps) {
+        let activity = &model.activities[activity];
+        for (&service, counted) in activity.services.iter().zip(&step.calls) {
+            let service = &model.services[service];
+            calls += counted.started;
+            invocation += counted.started as f64 * service.cost;
+            compensation += counted.surplus as f64 * activity.compensation_of(service);
+        }
+    }
+    each("calls_mean", Ratio::new(calls as f64, arrived));
+    each("cost_mean", Ratio::new(invocation + compensation, arrived));
+    each("invocation_cost_mean", Ratio::new(invocation, arrived));
+    each("compensation_cost_mean", Ratio::new(compensation, arrived));
+    if !workflow.arrivals.is_alone() {
+        each("throughput", Ratio::new(completed, seconds(counted.window)));
+    }
+}

@@ -1,0 +1,296 @@
+//! What a study returns, and how it is summed up from the replications.
+
+use super::evidence::{self, Judgement};
+use super::metrics::{Part, QUANTILES};
+use super::replications::{Merged, Replications};
+use super::stability::unstable_pools;
+use crate::engine::Time;
+use crate::model::{Experiment, Model};
+use crate::plan::Plan;
+use crate::stats::{Estimate, Interval, Ratio};
+use serde::Serialize;
+use std::borrow::Cow;
+use std::time::Duration;
+
+/// With more policies than this, each is compared with the first alone.
+const ALL_PAIRS: usize = 12;
+
+/// The results at one point of a sweep.
+#[derive(Clone)]
+pub struct PointResult {
+    /// The value of each swept key.
+    pub values: Vec<String>,
+    /// The warm-up that all policies had.
+    pub warmup: Time,
+    /// Each policy's results.
+    pub policies: Vec<PolicyResult>,
+    /// Paired differences between them.
+    pub differences: Vec<Difference>,
+}
+
+impl PointResult {
+    /// The results of the policy with this name.
+    pub fn policy(&self, name: &str) -> Option<&PolicyResult> {
+        self.policies.iter().find(|policy| policy.name == name)
+    }
+}
+
+/// The results of one policy.
+#[derive(Clone)]
+pub struct PolicyResult {
+    /// Its name.
+    pub name: String,
+    /// What was simulated.
+    pub plan: Plan,
+    /// Its figures. One that is not defined, such as the latency of no instance, is left out.
+    pub rows: Vec<Row>,
+    /// Its wall-clock figures.
+    pub timing: Vec<Row>,
+    /// A verdict for each workflow that has a target.
+    pub judgements: Vec<Judgement>,
+    /// The pools whose backlog grows without bound, by name.
+    pub unstable: Vec<String>,
+    /// Whether a replication was cut because too much was in flight.
+    pub overflowed: bool,
+    /// Each workflow's latency tail.
+    pub tails: Vec<Tail>,
+}
+
+impl PolicyResult {
+    /// The figure `metric` of a `scope` such as `workflow:order`.
+    pub fn get(&self, scope: &str, metric: &str) -> Option<Estimate> {
+        self.rows
+            .iter()
+            .find(|row| row.metric == metric && row.scope.0 == scope)
+            .map(|row| row.estimate)
+    }
+}
+
+/// Rising times in seconds, each with the share of the arrived instances not completed by then.
+pub type Tail = Vec<(f64, f64)>;
+
+/// What a figure is about, as `KIND:NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Scope(pub String);
+
+impl Scope {
+    /// The scope of a workflow.
+    pub fn workflow(name: &str) -> Scope {
+        Scope(format!("workflow:{name}"))
+    }
+
+    /// The scope of a pool.
+    pub fn pool(name: &str) -> Scope {
+        Scope(format!("pool:{name}"))
+    }
+
+    /// The kind and the name.
+    pub fn parts(&self) -> (&str, &str) {
+        self.0.split_once(':').unwrap_or((&self.0, &self.0))
+    }
+
+    fn of(model: &Model, part: Part) -> Scope {
+        match part {
+            Part::Workflow(index) => Scope::workflow(&model.workflows[index].name),
+            Part::Activity(index) => Scope(format!("activity:{}", model.activities[index].name)),
+            Part::Service(index) => Scope(format!("service:{}", model.services[index].name)),
+            Part::Pool(index) => Scope::pool(&model.pools[index].name),
+        }
+    }
+}
+
+/// One figure.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    /// What it is about.
+    pub scope: Scope,
+    /// What it measures.
+    pub metric: Cow<'static, str>,
+    /// Its value and interval.
+    #[serde(flatten)]
+    pub estimate: Estimate,
+}
+
+/// A figure of one policy, less that of another on the same draws.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Difference {
+    /// The policy.
+    pub policy: String,
+    /// The policy that is subtracted.
+    pub baseline: String,
+    /// The difference.
+    #[serde(flatten)]
+    pub row: Row,
+}
+
+/// The parts that an unstable pool holds up.
+fn held_up(model: &Model, plan: &Plan, pools: &[usize]) -> Vec<Part> {
+    let mut parts: Vec<Part> = pools.iter().map(|&pool| Part::Pool(pool)).collect();
+    for (index, workflow) in
+        model.workflows.iter().enumerate().filter(|(_, w)| !pools.is_empty() && model.queues(w))
+    {
+        for (&activity, invocation) in workflow.steps().iter().zip(&plan.policy.invocations[index])
+        {
+            let services = &model.activities[activity].services;
+            let mut called = invocation
+                .candidates(services.len())
+                .into_iter()
+                .map(|candidate| services[candidate]);
+            if called.any(|service| {
+                model.services[service].pool.is_some_and(|pool| pools.contains(&pool))
+            }) {
+                parts.extend([Part::Workflow(index), Part::Activity(activity)]);
+            }
+        }
+    }
+    parts
+}
+
+fn estimate(model: &Model, runs: &Replications, index: usize) -> Option<Estimate> {
+    let ((part, metric), column) = (runs.keys[index], runs.column(index));
+    let mut estimate = Estimate::mean(&column)?;
+    if let Part::Workflow(workflow) = part {
+        let latency = &runs.workflows[workflow].latency;
+        if let Some(&(_, share)) = QUANTILES.iter().find(|&&(name, _)| name == metric) {
+            let pooled = Estimate::point(latency.quantiles([share])?[0].secs());
+            estimate = estimate.margin().map_or(pooled, |margin| pooled.within(margin));
+        } else if metric == "latency_max" {
+            estimate = Estimate::point(latency.max()?.secs());
+        } else if metric == "on_time_rate" || metric == "miss_rate" {
+            let missed = |Interval { low, high }| Interval { low: 1.0 - high, high: 1.0 - low };
+            let bounds = evidence::on_time_bounds(model, runs, workflow, 0.025);
+            estimate.interval = if metric == "miss_rate" { bounds.map(missed) } else { bounds };
+        }
+    }
+    let is_share =
+        metric.ends_with("_rate") || metric.ends_with("_share") || metric == "utilization";
+    let most = if is_share { estimate.value.max(1.0) } else { f64::INFINITY };
+    Some(Estimate {
+        interval: estimate.interval.map(|interval| interval.clamp(0.0, most)),
+        ..estimate
+    })
+}
+
+pub(super) fn summarise(
+    experiment: &Experiment,
+    name: &str,
+    plan: Plan,
+    planning: Duration,
+    runs: &Replications,
+) -> PolicyResult {
+    let model = &experiment.model;
+    let unstable = unstable_pools(model, &plan.policy, runs);
+    let held_up = held_up(model, &plan, &unstable);
+    let mut rows = Vec::new();
+    for (index, &(part, metric)) in runs.keys.iter().enumerate() {
+        // These figures grow with the length of an unstable run, so they must not pass for steady ones.
+        let grows =
+            ["latency_", "wait_mean", "queue_"].iter().any(|start| metric.starts_with(start));
+        let metric = if grows && held_up.contains(&part) {
+            format!("transient_{metric}").into()
+        } else {
+            metric.into()
+        };
+        rows.extend(estimate(model, runs, index).map(|estimate| Row {
+            scope: Scope::of(model, part),
+            metric,
+            estimate,
+        }));
+        if matches!(part, Part::Pool(_) | Part::Workflow(_))
+            && runs.keys.get(index + 1).is_none_or(|next| next.0 != part)
+        {
+            let estimate = Estimate::point(held_up.contains(&part).into());
+            rows.push(Row { scope: Scope::of(model, part), metric: "unstable".into(), estimate });
+        }
+    }
+    let judge =
+        |index| evidence::judge(model, runs, index, held_up.contains(&Part::Workflow(index)));
+    PolicyResult {
+        name: name.into(),
+        plan,
+        rows,
+        timing: timing(planning, runs),
+        judgements: (0..model.workflows.len()).filter_map(judge).collect(),
+        unstable: unstable.iter().map(|&pool| model.pools[pool].name.clone()).collect(),
+        overflowed: runs.samples.iter().any(|sample| sample.overflowed),
+        tails: runs.workflows.iter().map(tail).collect(),
+    }
+}
+
+fn timing(planning: Duration, runs: &Replications) -> Vec<Row> {
+    let seconds: f64 = runs.samples.iter().map(|sample| sample.elapsed.as_secs_f64()).sum();
+    let instances: u64 = runs.workflows.iter().map(|workflow| workflow.arrived).sum();
+    let figures = [
+        ("plan_seconds", planning.as_secs_f64()),
+        ("simulate_seconds", seconds),
+        ("instances_per_second", instances as f64 / seconds),
+    ];
+    let row = |(metric, value): (&'static str, f64)| Row {
+        scope: Scope("all".into()),
+        metric: metric.into(),
+        estimate: Estimate::point(value),
+    };
+    figures.into_iter().map(row).collect()
+}
+
+/// Keeps a point wherever the time or the share has moved by a visible step.
+fn tail(merged: &Merged) -> Tail {
+    let (mut left, mut points) = (merged.arrived, Tail::new());
+    let longest = merged.latency.max();
+    for (time, count) in merged.latency.bins() {
+        left -= count;
+        let point = (time.secs(), left as f64 / merged.arrived as f64);
+        let moved = |last: &(f64, f64)| {
+            point.1 < last.1 * 0.97 || point.0 > last.0 * 1.03 && point.1 < last.1 * 0.998
+        };
+        if points.last().is_none_or(moved) || Some(time) == longest {
+            points.push(point);
+        }
+    }
+    points
+}
+
+pub(super) fn differences(
+    model: &Model,
+    policies: &[PolicyResult],
+    runs: &[Replications],
+) -> Vec<Difference> {
+    let baselines = |later: usize| 0..if policies.len() > ALL_PAIRS { 1 } else { later };
+    let pairs =
+        (1..policies.len()).flat_map(|later| baselines(later).map(move |earlier| (later, earlier)));
+    let mut differences = Vec::new();
+    for (later, earlier) in pairs {
+        for (index, &(part, metric)) in runs[later]
+            .keys
+            .iter()
+            .enumerate()
+            .take_while(|(_, key)| matches!(key.0, Part::Workflow(_)))
+        {
+            let scope = Scope::of(model, part);
+            let [Some(own), Some(base)] =
+                [later, earlier].map(|policy| policies[policy].get(&scope.0, metric))
+            else {
+                continue;
+            };
+            let paired = runs[later].column(index).into_iter().zip(runs[earlier].column(index));
+            let gaps: Vec<Ratio> = paired
+                .filter_map(|(own, base)| Some(Ratio::single(own.value()? - base.value()?)))
+                .collect();
+            let margin = Estimate::mean(&gaps)
+                .and_then(Estimate::margin)
+                .filter(|_| metric != "latency_max");
+            let gap = Estimate::point(own.value - base.value);
+            let row = Row {
+                scope,
+                metric: metric.into(),
+                estimate: margin.map_or(gap, |margin| gap.within(margin)),
+            };
+            differences.push(Difference {
+                policy: policies[later].name.clone(),
+                baseline: policies[earlier].name.clone(),
+                row,
+            });
+        }
+    }
+    differences
+}
