@@ -19,7 +19,7 @@ pub enum Layout {
 }
 
 /// One measurement. User and slice are indices into the trace's lists.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Record {
     pub user: u16,
     pub slice: u16,
@@ -85,12 +85,31 @@ impl Numbering {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Batch {
+    len: usize,
+    records: [Record; 15],
+}
+
+impl Batch {
+    fn flush(&mut self, records: &mut Vec<Record>) {
+        if records.len() + self.len > records.capacity() {
+            // Doubling would leave up to half of a large trace's memory unused.
+            records.reserve_exact(records.len() / 4 + self.len);
+        }
+        records.extend_from_slice(&self.records[..std::mem::take(&mut self.len)]);
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Builder {
     users: Numbering,
     slices: Numbering,
     services: Numbering,
     records: Vec<Vec<Record>>,
+    /// Each service's latest records. Files interleave thousands of services, and writing single
+    /// records to as many distant pages would take longer than parsing them.
+    batches: Vec<Batch>,
     count: u64,
     unmeasured: u64,
 }
@@ -117,17 +136,22 @@ impl Builder {
         }
         if service == self.records.len() {
             self.records.push(Vec::new());
+            self.batches.push(Batch::default());
         }
-        let records = &mut self.records[service];
-        if records.len() == records.capacity() {
-            // Doubling would leave up to half of a large trace's memory unused.
-            records.reserve_exact(records.len() / 4 + 16);
+        let batch = &mut self.batches[service];
+        batch.records[batch.len] = Record { user: user as u16, slice: slice as u16, micros };
+        batch.len += 1;
+        if batch.len == batch.records.len() {
+            batch.flush(&mut self.records[service]);
         }
-        records.push(Record { user: user as u16, slice: slice as u16, micros });
         Ok(())
     }
 
-    pub fn finish(self, layout: Layout, synthetic: bool) -> Trace {
+    pub fn finish(mut self, layout: Layout, synthetic: bool) -> Trace {
+        self.batches
+            .iter_mut()
+            .zip(&mut self.records)
+            .for_each(|(batch, records)| batch.flush(records));
         Trace {
             layout,
             synthetic,

@@ -3,12 +3,37 @@
 //! There is no generator to share or to advance. A draw's key is built from the seed, the
 //! replication and its purpose, so nothing else that happens in a run can change it.
 
-use rand::{Rng, SeedableRng};
+use rand::{Rng, TryRng};
 use rand_distr::{Distribution, Exp1};
-use rand_xoshiro::SplitMix64;
+use std::convert::Infallible;
 
-/// The numbers that one key gives.
-pub type Stream = SplitMix64;
+/// The numbers that one key gives: Steele, Lea and Flood's SplitMix64.
+///
+/// Every draw makes a stream of its own, so making one must cost nothing. A generator from another
+/// crate is not inlined unless the user's build optimises at link time.
+#[derive(Clone, Debug)]
+pub struct Stream(u64);
+
+impl TryRng for Stream {
+    type Error = Infallible;
+
+    #[inline(always)]
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Ok(mixed ^ mixed >> 31)
+    }
+
+    #[inline(always)]
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok((self.next_u64() >> 32) as u32)
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        rand::rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
+    }
+}
 
 /// Names a draw, or a family of draws.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,7 +79,7 @@ impl Key {
     /// The numbers of this key.
     #[inline]
     pub fn stream(self) -> Stream {
-        SplitMix64::seed_from_u64(self.0)
+        Stream(self.0)
     }
 }
 

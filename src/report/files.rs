@@ -3,7 +3,6 @@
 use super::folder::{Error, Folder};
 use super::tidy::{self, Csv, FIGURE, cell};
 use super::{figures, plans};
-use crate::data::digest;
 use crate::model::{Experiment, Point};
 use crate::scenario::Scenario;
 use crate::study::{self, Frame, PointResult, PolicyResult};
@@ -163,7 +162,6 @@ impl<'a> Report<'a> {
 
     /// What was run, on which inputs.
     pub fn manifest(&self) -> Value {
-        let input = |path: &std::path::PathBuf| json!({ "path": path.to_string_lossy(), "sha256": digest(path).ok() });
         let point = |(Point { experiment, .. }, point): (&Point, &PointResult)| {
             let data = experiment.model.data.iter().map(|data| {
                 let contexts = data.contexts.as_ref().map(|contexts| contexts.list().len());
@@ -177,7 +175,7 @@ impl<'a> Report<'a> {
             "title": self.scenario.title,
             "seed": self.scenario.points[0].experiment.seed,
             "scenario": self.scenario.resolved,
-            "inputs": self.scenario.inputs.iter().map(input).collect::<Value>(),
+            "inputs": self.scenario.inputs,
             "points": self.scenario.points.iter().zip(self.points).map(point).collect::<Value>(),
         })
     }

@@ -1,12 +1,14 @@
 //! Reads `[data]`, and the files that a scenario names.
 
+use super::Input;
 use super::field::Field;
 use crate::data::{self, Layout, Missing, Sampling, Synth, Timeout, Trace};
 use crate::engine::Time;
 use crate::model::Holdout;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Origin {
@@ -19,7 +21,8 @@ pub(super) struct Files {
     folder: PathBuf,
     traces: HashMap<Origin, Arc<Trace>>,
     arrivals: HashMap<(PathBuf, Option<String>), Arc<[Time]>>,
-    read: BTreeSet<PathBuf>,
+    /// Digests are worked out beside the reading, since for a large trace they take a while.
+    read: BTreeMap<PathBuf, JoinHandle<Option<String>>>,
 }
 
 impl Files {
@@ -28,12 +31,18 @@ impl Files {
             folder: folder.into(),
             traces: HashMap::new(),
             arrivals: HashMap::new(),
-            read: BTreeSet::new(),
+            read: BTreeMap::new(),
         }
     }
 
-    pub fn read(self) -> Vec<PathBuf> {
-        self.read.into_iter().collect()
+    pub fn read(self) -> Vec<Input> {
+        self.read
+            .into_iter()
+            .map(|(path, digest)| Input {
+                path: path.to_string_lossy().into(),
+                sha256: digest.join().ok().flatten(),
+            })
+            .collect()
     }
 
     /// A path in the file is relative to the file. One on the command line is relative to the
@@ -43,7 +52,11 @@ impl Files {
         let beside = self.folder.join(given);
         let path =
             if typed && (given.exists() || !beside.exists()) { given.into() } else { beside };
-        self.read.insert(path.clone());
+        self.read.entry(path.clone()).or_insert_with_key(|path| {
+            let path = path.clone();
+            // A pipe can be read only once.
+            thread::spawn(move || path.is_file().then(|| data::digest(&path).ok()).flatten())
+        });
         Some(path)
     }
 

@@ -20,7 +20,7 @@ use crate::model::{Experiment, Point, Warmup, limits};
 use field::{Field, Reader};
 use node::Node;
 use problem::{Problem, Sources};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// The most text in a scenario file.
 const LIMIT: u64 = 1 << 26;
@@ -63,9 +63,18 @@ pub struct Scenario {
     /// Every combination of their values; one point if there are none.
     pub points: Vec<Point>,
     /// The data files that it reads.
-    pub inputs: Vec<PathBuf>,
+    pub inputs: Vec<Input>,
     /// The file's content after the overrides.
     pub resolved: serde_json::Value,
+}
+
+/// A data file that a scenario reads.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Input {
+    /// Where it is.
+    pub path: String,
+    /// The SHA-256 of its bytes, unless it is a pipe.
+    pub sha256: Option<String>,
 }
 
 impl Scenario {

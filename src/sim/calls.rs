@@ -192,7 +192,7 @@ impl<'a> Calls<'a> {
         let wanted = self.visits.holds(visit) && now <= limit;
         if wanted && response.replies() {
             let start = self.visits[visit.index()].opening.start;
-            self.counters.at(site, phase).win(now - start);
+            self.counters.at(site, phase).win_if(true, now - start);
             return Some(self.close(visit.index(), now, Ok(now)));
         }
         self.counters.at(site, phase).surplus(response.replies());

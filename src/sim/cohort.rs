@@ -7,6 +7,7 @@ use super::direct::{self, Servers};
 use super::instance::Instance;
 use super::interpreter::{Interpreter, draw};
 use super::program::{NONE, Program, Rule, Step};
+use super::race::Racer;
 use super::run_ahead::Mode;
 use super::tally::SiteCounters;
 use crate::engine::Time;
@@ -28,6 +29,7 @@ pub(super) struct Cohort<'a> {
     due: BinaryHeap<(u32, u32)>,
     spare: Vec<Vec<Token>>,
     responses: Vec<Response>,
+    racers: Vec<Racer>,
 }
 
 impl<'a> Cohort<'a> {
@@ -39,6 +41,7 @@ impl<'a> Cohort<'a> {
             due: BinaryHeap::new(),
             spare: Vec::new(),
             responses: Vec::new(),
+            racers: Vec::new(),
         }
     }
 
@@ -134,6 +137,23 @@ impl<'a> Cohort<'a> {
         tokens: &mut Vec<Token>,
         members: &mut [Instance],
     ) {
+        if let (Mode::Race, Some(schedule)) = (step.mode, step.invocation.fixed()) {
+            let (racers, place) = (&mut self.racers, (step.site, members[0].phase));
+            racers.clear();
+            racers.extend(tokens.iter().map(|token| {
+                Racer::new(draw(&members[token.member], &interpreter.words, step.round))
+            }));
+            interpreter.race.run(
+                self.program,
+                place,
+                schedule,
+                racers,
+                &mut interpreter.calls.counters,
+            );
+            return keep(tokens, |index, t| {
+                members[t.member].conclude(node, step, t.time, racers[index].reply(t.time))
+            });
+        }
         let Mode::Single { candidate, queues } = step.mode else {
             return keep(tokens, |_, t| {
                 interpreter.visit(&mut members[t.member], NONE, node, step, t.time)
@@ -148,7 +168,7 @@ impl<'a> Cohort<'a> {
                 .map(|token| site.respond(draw(&members[token.member], words, step.round))),
         );
         let counters = interpreter.calls.counters.at(step.site + candidate, members[0].phase);
-        let servers = queues.then(|| &mut interpreter.direct.pools[site.pool as usize]);
+        let servers = queues.then(|| &mut interpreter.servers[site.pool as usize]);
         serve(node, step, tokens, members, &self.responses, servers, counters);
     }
 }

@@ -1,12 +1,10 @@
-//! Visits that are worked out at once, without the calendar.
+//! A visit of one call, worked out at once without the calendar.
 
-use super::calls::{Opening, Reply};
+use super::calls::Reply;
 use super::instance::Outcome;
-use super::program::Program;
-use super::tally::{Counters, SiteCounters};
+use super::tally::SiteCounters;
 use crate::engine::Time;
-use crate::model::{Losers, Response};
-use crate::policy::Schedule;
+use crate::model::{Pool, Response};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -20,6 +18,10 @@ pub(super) struct Servers {
 }
 
 impl Servers {
+    pub fn new(pool: &Pool) -> Servers {
+        Servers { count: pool.servers, next: Time::ZERO, others: BinaryHeap::new() }
+    }
+
     /// Returns when a call that enters at `now` starts.
     #[inline(always)]
     fn serve(&mut self, now: Time, work: Time) -> Time {
@@ -62,56 +64,6 @@ pub(super) fn single(
     if !response.replies() {
         return Err((end, Outcome::Failed));
     }
-    counters.win(Time(end.0 - now.0));
+    counters.win_if(true, Time(end.0 - now.0));
     Ok(end)
-}
-
-pub(super) struct Direct<'a> {
-    program: &'a Program<'a>,
-    pub pools: Vec<Servers>,
-    responses: Vec<Response>,
-}
-
-impl<'a> Direct<'a> {
-    pub fn new(program: &'a Program<'a>) -> Self {
-        let idle = |count| Servers { count, next: Time::ZERO, others: BinaryHeap::new() };
-        let pools = program.model.pools.iter().map(|pool| idle(pool.servers)).collect();
-        Direct { program, pools, responses: Vec::new() }
-    }
-
-    /// A visit whose calls never wait. Times within it count from its start.
-    #[inline(never)]
-    pub fn race(&mut self, visit: Opening, schedule: &Schedule, counters: &mut Counters) -> Reply {
-        let attempts = schedule.attempts();
-        let (mut reply, mut winner, mut hopeless) = (Time::NEVER, usize::MAX, Time::ZERO);
-        let mut last_offset = Time::NEVER;
-        self.responses.clear();
-        for (index, attempt) in attempts.iter().enumerate() {
-            if reply <= attempt.offset && attempt.offset != last_offset {
-                break;
-            }
-            last_offset = attempt.offset;
-            let response =
-                self.program.sites[visit.site as usize + attempt.candidate].respond(visit.draw);
-            self.responses.push(response);
-            let end = attempt.offset + response.time();
-            let wins = response.replies() & (response.time() <= attempt.timeout) & (end < reply);
-            (reply, winner) = std::hint::select_unpredictable(wins, (end, index), (reply, winner));
-            let limited = attempt.timeout != Time::NEVER;
-            hopeless = hopeless.max(if limited { attempt.offset + attempt.timeout } else { end });
-        }
-        let aborts = self.program.policy.losers == Losers::Abort;
-        for (index, (attempt, response)) in attempts.iter().zip(&self.responses).enumerate() {
-            let allowed =
-                if aborts { attempt.timeout.min(reply - attempt.offset) } else { Time::NEVER };
-            let counters = counters.at(visit.site + attempt.candidate as u32, visit.phase);
-            counters.work(response.time().min(allowed));
-            counters.surplus((index != winner) & response.replies() & (response.time() <= allowed));
-        }
-        let Some(winner) = attempts.get(winner) else {
-            return Err((visit.start + hopeless, Outcome::Failed));
-        };
-        counters.at(visit.site + winner.candidate as u32, visit.phase).win(reply);
-        Ok(visit.start + reply)
-    }
 }

@@ -1,9 +1,10 @@
 //! What each node of a flow does with a token.
 
 use super::calls::{Calls, Opening, Waiter};
-use super::direct::{self, Direct};
+use super::direct::{self, Servers};
 use super::instance::Instance;
 use super::program::{Gateway, NONE, Program, Rule, Step};
+use super::race::{Race, Racer};
 use super::run_ahead::Mode;
 use super::sampler::Draw;
 use crate::engine::{Chance, Time};
@@ -12,7 +13,9 @@ use crate::policy::{Invocation, Schedule, Situation};
 pub(super) struct Interpreter<'a> {
     pub program: &'a Program<'a>,
     pub calls: Calls<'a>,
-    pub direct: Direct<'a>,
+    /// The pools that are entered in order.
+    pub servers: Vec<Servers>,
+    pub race: Race,
     /// The words of all instances in flight.
     pub words: Vec<u64>,
     /// Tokens that forks have made, each with its node and its time.
@@ -27,8 +30,16 @@ pub(super) fn draw(instance: &Instance, words: &[u64], round: u32) -> Draw {
 
 impl<'a> Interpreter<'a> {
     pub fn new(program: &'a Program<'a>) -> Self {
-        let (calls, direct) = (Calls::new(program), Direct::new(program));
-        Interpreter { program, calls, direct, words: Vec::new(), forked: Vec::new() }
+        let (calls, servers) =
+            (Calls::new(program), program.model.pools.iter().map(Servers::new).collect());
+        Interpreter {
+            program,
+            calls,
+            servers,
+            race: Race::default(),
+            words: Vec::new(),
+            forked: Vec::new(),
+        }
     }
 
     /// Moves a token from `node`, and all that it forks, until each ends or waits for the calendar.
@@ -83,7 +94,7 @@ impl<'a> Interpreter<'a> {
             }
             Mode::Single { candidate, queues } => {
                 let site = &self.program.sites[(step.site + candidate) as usize];
-                let servers = queues.then(|| &mut self.direct.pools[site.pool as usize]);
+                let servers = queues.then(|| &mut self.servers[site.pool as usize]);
                 direct::single(
                     start,
                     site.respond(draw),
@@ -93,7 +104,15 @@ impl<'a> Interpreter<'a> {
             }
             Mode::Race => {
                 let schedule = self.schedule(instance, step, opening);
-                self.direct.race(opening, schedule, &mut self.calls.counters)
+                let mut racer = [Racer::new(draw)];
+                self.race.run(
+                    self.program,
+                    (step.site, instance.phase),
+                    schedule,
+                    &mut racer,
+                    &mut self.calls.counters,
+                );
+                racer[0].reply(start)
             }
         };
         instance.conclude(node, step, start, reply)

@@ -19,6 +19,7 @@ mod interpreter;
 mod ledger;
 mod pool;
 mod program;
+mod race;
 mod rank;
 mod run;
 mod run_ahead;

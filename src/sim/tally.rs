@@ -119,9 +119,9 @@ pub(super) struct SiteCounters {
 
 impl SiteCounters {
     #[inline(always)]
-    pub fn win(&mut self, latency: Time) {
-        self.wins += 1;
-        self.latency += u128::from(latency.0);
+    pub fn win_if(&mut self, wins: bool, latency: Time) {
+        self.wins += u64::from(wins);
+        self.latency += u128::from(std::hint::select_unpredictable(wins, latency.0, 0));
     }
 
     #[inline(always)]

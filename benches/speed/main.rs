@@ -1,0 +1,128 @@
+//! Speed, as ratios within one run: `cargo bench`, or `cargo bench -- SECTION`.
+
+mod odem;
+
+use odem::Network;
+use slackline::data::{Synth, Trace};
+use slackline::scenario::{Overrides, Scenario};
+use slackline::study::{self, Settings};
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+/// The best of several times for each job, in seconds. They take turns, so that a busy spell of the
+/// machine falls on all alike.
+fn race<const N: usize>(jobs: [&dyn Fn(); N]) -> [f64; N] {
+    let mut best = [f64::MAX; N];
+    for _ in 0..5 {
+        for (best, job) in best.iter_mut().zip(jobs) {
+            let started = Instant::now();
+            job();
+            *best = best.min(started.elapsed().as_secs_f64());
+        }
+    }
+    best
+}
+
+fn bundled(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("scenarios/{name}.toml"))
+}
+
+fn load(name: &str, set: &[&str]) -> Scenario {
+    let set = set.iter().map(|&text| text.into()).collect();
+    Scenario::load(&bundled(name), &Overrides { set, vary: Vec::new() }).expect("it is bundled")
+}
+
+/// Through the library, on one thread.
+fn library(scenario: &Scenario, settings: Settings) {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().expect("a thread starts");
+    black_box(pool.install(|| study::sweep(&scenario.points, settings)).expect("it runs"));
+}
+
+/// Through the command, with its files and charts.
+fn command(name: &str, threads: u32) {
+    let out = tempfile::tempdir().expect("there is a folder for temporary files");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_slackline"));
+    command
+        .arg("run")
+        .arg(bundled(name))
+        .args(["--threads", &threads.to_string(), "--out"])
+        .arg(out.path());
+    assert!(command.stdout(Stdio::null()).status().expect("it starts").success());
+}
+
+fn queues() {
+    println!("model      odem-rs  command  two threads  library  calendar only");
+    let models = [
+        ("mm1", 0.9, 1, false, 10.0),
+        ("tandem", 0.8, 10, false, 50.0),
+        ("fork-join", 0.5, 2, true, 2.875),
+    ];
+    for (name, rate, stations, side_by_side, mean) in models {
+        let scenario = load(name, &[]);
+        let experiment = &scenario.points[0].experiment;
+        let customers =
+            experiment.model.workflows[0].instance_limit() * u64::from(experiment.replications);
+        let [peer, one, two, ahead, calendar] = race([
+            &|| {
+                assert!(
+                    (odem::mean_latency(Network { rate, stations, side_by_side }, customers)
+                        / mean
+                        - 1.0)
+                        .abs()
+                        < 0.05
+                )
+            },
+            &|| command(name, 1),
+            &|| command(name, 2),
+            &|| library(&scenario, Settings::default()),
+            &|| library(&scenario, Settings { calendar_only: true, ..Settings::default() }),
+        ]);
+        let [command, threads, ahead, calendar] =
+            [peer / one, one / two, peer / ahead, peer / calendar];
+        println!(
+            "{name:9} {peer:6.2} s {command:7.2}x {threads:11.2}x {ahead:7.2}x {calendar:13.2}x"
+        );
+    }
+}
+
+fn replay() {
+    let scenario = load("hedging", &["workflows.trip.instances=200000", "workflows.trip.target=1"]);
+    let [ahead, calendar] = race([&|| library(&scenario, Settings::default()), &|| {
+        library(&scenario, Settings { calendar_only: true, ..Settings::default() })
+    }]);
+    println!(
+        "hedging: {:.1} million instances a second, {:.1}x the calendar",
+        8.0 / ahead,
+        calendar / ahead
+    );
+}
+
+fn loading() {
+    let file = tempfile::NamedTempFile::new().expect("there is a folder for temporary files");
+    Synth { services: 4_500, ..Synth::default() }.write(&file).expect("there is room");
+    let lines = || {
+        std::fs::read(file.path())
+            .expect("it was written")
+            .iter()
+            .filter(|&&byte| byte == b'\n')
+            .count()
+    };
+    let [count, read] = race([&|| assert!(lines() > 30_000_000), &|| {
+        drop(Trace::read(file.path(), None).expect("it is valid"))
+    }]);
+    println!("30 million lines: read in {read:.2} s, {:.1}x the time to count them", read / count);
+}
+
+fn main() {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let sections: [(&str, fn()); 3] =
+        [("queues", queues), ("replay", replay), ("loading", loading)];
+    for (name, section) in sections {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            section();
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Tests through the library and the command, with a module for each kind of behaviour.
+
+mod bad_input;
+mod command;
+mod hand_worked;
+mod properties;
+mod random_models;
+mod real_data;
+mod statistics;
+mod support;
+mod theory;
+mod traces;

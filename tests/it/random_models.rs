@@ -1,0 +1,132 @@
+//! Random valid scenarios. Times are small whole numbers, so that many events fall on one instant.
+
+use proptest::prelude::*;
+
+const SERVICES: usize = 5;
+const ACTIVITIES: usize = 3;
+
+/// `@` follows every time, for a test to put a unit there.
+fn time(random: bool) -> BoxedStrategy<String> {
+    let fixed = prop_oneof![
+        (0..4).prop_map(|time| format!("'{time}@'")),
+        (0..4, 0..6).prop_map(|(a, b)| format!("{{ cycle = ['{a}@', '{b}@', '1@'] }}")),
+        (0..4, 0..6).prop_map(|(a, b)| format!("{{ samples = ['{a}@', '{b}@'] }}")),
+    ];
+    if random {
+        prop_oneof![3 => fixed, 1 => Just("{ exponential = { mean = '1@' } }".into())].boxed()
+    } else {
+        fixed.boxed()
+    }
+}
+
+fn service(random: bool) -> impl Strategy<Value = String> {
+    let servers = prop::sample::select(
+        &[
+            "",
+            "",
+            ", servers = 1",
+            ", servers = 1",
+            ", servers = 3",
+            ", servers = 1, waiting_room = 1",
+            ", pool = 'shared'",
+        ][..],
+    );
+    let failure = prop::sample::select(&[0.0, 0.0, 0.2][..]);
+    (time(random), servers, failure).prop_map(|(time, servers, failure)| {
+        format!("{{ time = {time}{servers}, failure = {failure} }}")
+    })
+}
+
+/// A nested flow over these names.
+pub fn flow(names: Vec<String>, dags: bool) -> impl Strategy<Value = String> {
+    let name = prop::sample::select(names).prop_map(|name| format!("'{name}'"));
+    name.prop_recursive(3, 8, 3, move |part| {
+        let parts = || prop::collection::vec(part.clone(), 0..4).prop_map(|parts| parts.join(", "));
+        prop_oneof![
+            3 => parts().prop_map(|parts| format!("[{parts}]")),
+            2 => parts().prop_map(|parts| format!("{{ and = [{parts}] }}")),
+            1 => (part.clone(), part.clone()).prop_map(|(a, b)| format!("{{ xor = [{{ p = 0.3, flow = {a} }}, {{ p = 0.7, flow = {b} }}] }}")),
+            1 => part.clone().prop_map(|body| format!("{{ loop = {{ flow = {body}, repeat = 0.4 }} }}")),
+            u32::from(dags) => [part.clone(), part.clone(), part.clone(), part.clone()].prop_map(|[a, b, c, d]| format!(
+                "{{ dag = {{ a = {{ flow = {a} }}, b = {{ flow = {b} }}, c = {{ flow = {c}, after = ['a'] }}, d = {{ flow = {d}, after = ['a', 'b'] }} }} }}"
+            )),
+        ]
+    })
+}
+
+fn workflow(random: bool) -> impl Strategy<Value = String> {
+    let mut arrivals = vec![
+        "",
+        ", arrivals = { every = '2@' }",
+        ", arrivals = { at = ['0@', '0@', '1@', '1@', '2@', '5@', '5@', '9@'] }",
+        ", arrivals = { closed = { clients = 3, think = '1@' } }",
+    ];
+    arrivals.extend(random.then_some(", arrivals = { poisson = 0.5 }"));
+    let names =
+        (0..SERVICES).map(|s| format!("s{s}")).chain((0..ACTIVITIES).map(|a| format!("a{a}")));
+    (flow(names.collect(), true), prop::sample::select(arrivals), 1..150, 1..12).prop_map(
+        |(flow, arrivals, instances, deadline)| {
+            format!(
+                "{{ flow = {flow}{arrivals}, instances = {instances}, deadline = '{deadline}@' }}"
+            )
+        },
+    )
+}
+
+fn policy() -> impl Strategy<Value = String> {
+    let invoke = prop_oneof![
+        3 => Just("'first'".to_owned()),
+        1 => Just("'parallel'".to_owned()),
+        1 => (1..4).prop_map(|timeout| format!("{{ sequential = {{ timeout = '{timeout}@' }} }}")),
+        1 => (0..3).prop_map(|offset| format!("{{ schedule = ['{offset}@'] }}")),
+    ];
+    let losers = prop::sample::select(&["run", "dequeue", "abort"][..]);
+    (invoke, losers)
+        .prop_map(|(invoke, losers)| format!("{{ invoke = {invoke}, losers = '{losers}' }}"))
+}
+
+/// A scenario with one policy, `p`. Without `random` times, all of them are whole units.
+pub fn scenario(random: bool) -> impl Strategy<Value = String> {
+    use prop::collection::vec;
+    let activity = (vec(0..SERVICES, 1..4), vec(0..4, 3));
+    let parts = (
+        vec(service(random), SERVICES),
+        vec(activity, ACTIVITIES),
+        vec(workflow(random), 1..3),
+        policy(),
+    );
+    (parts, 0..1000, prop::sample::select(&[0, 0, 6][..])).prop_map(
+        |((services, activities, workflows, policy), seed, warmup)| {
+            let mut lines = vec![format!(
+                "seed = {seed}\nreplications = 2\nwarmup = '{warmup}@'\npools.shared.servers = 2"
+            )];
+            lines.extend(
+                services
+                    .iter()
+                    .enumerate()
+                    .map(|(index, service)| format!("services.s{index} = {service}")),
+            );
+            let mut own = String::new();
+            for (index, (services, offsets)) in activities.iter().enumerate() {
+                let names: Vec<String> =
+                    services.iter().map(|service| format!("s{service}")).collect();
+                lines.push(format!(
+                    "activities.a{index} = {{ services = {names:?}, compensation = 7 }}"
+                ));
+                if index == 0 {
+                    let offsets: Vec<String> =
+                        offsets[..names.len()].iter().map(|offset| format!("{offset}@")).collect();
+                    own = format!("{{ activities.a0.invoke.schedule = {offsets:?},");
+                }
+            }
+            lines.extend(
+                workflows
+                    .iter()
+                    .enumerate()
+                    .map(|(index, workflow)| format!("workflows.w{index} = {workflow}")),
+            );
+            lines.push(format!("policies.p = {}", policy.replacen('{', &own, 1)));
+            lines.join("\n")
+        },
+    )
+}
