@@ -20,6 +20,10 @@ pub fn read_arrivals(path: &Path, column: Option<&str>) -> Result<Vec<Time>, Err
     let unit = table.header().get(column).and_then(|heading| unit_in(heading)).unwrap_or(1.0);
     let (mut nanos, mut dated) = (Vec::new(), None);
     table.rows(|row| {
+        if ["total", "sum", "grand total"].iter().any(|word| row.text(0).eq_ignore_ascii_case(word))
+        {
+            return Err(row.error("this row is a total, not an arrival; remove it"));
+        }
         let dated = *dated.get_or_insert_with(|| dialect::number(row.text(column)).is_none());
         nanos.push(if dated { date(&row, column)? } else { count(&row, column, unit)? });
         Ok(())

@@ -26,10 +26,15 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
+/// A `#` that runs into a word is not a comment: it may be a spreadsheet's `#N/A`.
+pub(super) fn is_comment(line: &str) -> bool {
+    let rest = line.trim_start().strip_prefix('#');
+    rest.is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+}
+
 /// Whether a line is a comment, or holds nothing but separators.
 pub(super) fn is_blank(line: &str) -> bool {
-    line.trim_start().starts_with('#')
-        || line.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c))
+    is_comment(line) || line.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c))
 }
 
 /// The cells of one line, without quotes, padding, or empty cells at its end.

@@ -68,7 +68,7 @@ impl Table {
             .from_reader(&self.text.as_bytes()[self.dialect.skipped.0..]);
         let mut cells = csv::StringRecord::new();
         while reader.read_record(&mut cells).map_err(|error| self.error(error))? {
-            if cells.iter().any(|cell| !cell.trim().is_empty()) && !cells[0].starts_with('#') {
+            if cells.iter().any(|cell| !cell.trim().is_empty()) && !dialect::is_comment(&cells[0]) {
                 each(Row { table: self, cells: &cells })?;
             }
         }

@@ -145,7 +145,8 @@ impl Parser {
             Some(layout) => layout,
             None if named.is_some() || mostly_numbered && dialect.width <= 5 => Layout::Records,
             None if dialect.width > 1
-                && sample[0].iter().all(|cell| dialect::number(cell).is_some()) =>
+                && sample[0].iter().filter(|cell| dialect::number(cell).is_none()).count()
+                    <= dialect.width / 5 =>
             {
                 Layout::Matrix
             }

@@ -24,6 +24,13 @@ pub(super) struct Opening {
     pub phase: Phase,
 }
 
+impl Opening {
+    #[inline(always)]
+    fn respond(&self, program: &Program, attempt: &Attempt) -> Response {
+        program.sites[self.site as usize + attempt.candidate].respond(self.draw)
+    }
+}
+
 /// The token that waits for a visit.
 #[derive(Clone, Copy)]
 pub(super) struct Waiter {
@@ -43,6 +50,8 @@ struct Visit<'a> {
     waiter: Waiter,
     rank: u64,
     attempts: &'a [Attempt],
+    /// The next call's response. It is drawn early, so that the draw overlaps other work.
+    next: Response,
     launched: u32,
     /// The calls that could still bring a reply.
     hopes: u32,
@@ -101,8 +110,11 @@ impl<'a> Calls<'a> {
     #[inline(always)]
     pub fn open(&mut self, opening: Opening, schedule: &'a Schedule, waiter: Waiter, rank: u64) {
         let attempts = schedule.attempts();
+        let next = attempts
+            .first()
+            .map_or(Response::silence(Time::ZERO), |first| opening.respond(self.program, first));
         let visit =
-            Visit { opening, waiter, rank, attempts, launched: 0, hopes: 0, admitted: false };
+            Visit { opening, waiter, rank, attempts, next, launched: 0, hopes: 0, admitted: false };
         let visit = self.visits.insert(visit);
         if self.losers != Losers::Run && self.launched.len() < self.visits.peak() {
             self.launched.push(Vec::new());
@@ -145,13 +157,16 @@ impl<'a> Calls<'a> {
             site: index,
             pool: site.pool,
             rank,
-            response: site.respond(visit.opening.draw),
+            response: visit.next,
             entered: now,
             started: Time::NEVER,
             limit,
             phase,
             links: Links::NONE,
         });
+        if let Some(next) = visit.attempts.get(visit.launched as usize) {
+            visit.next = visit.opening.respond(self.program, next);
+        }
         if self.losers != Losers::Run {
             self.launched[handle.index() as usize].push(call);
         }
