@@ -102,10 +102,10 @@ impl<E: Copy> Calendar<E> {
         self.far.push(Entry(when, event));
     }
 
-    /// Whether nothing is pending.
+    /// Whether any event comes before `limit`.
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.near.is_empty() && self.far.is_empty()
+    pub fn has_before(&self, limit: When) -> bool {
+        self.near.last().or_else(|| self.far.peek()).is_some_and(|first| first.0 < limit)
     }
 
     /// Takes the earliest event if it comes before `limit`.

@@ -3,13 +3,15 @@
 use super::event::{Event, Packed};
 use super::instance::Outcome;
 use super::pool::{Entry, Links, Pool};
-use super::program::Program;
+use super::program::{NONE, Program};
 use super::rank::{Class, Ranks};
 use super::sampler::Draw;
 use super::tally::{Counters, Phase};
-use crate::engine::{Calendar, Handle, Slab, Time};
+use crate::engine::{Calendar, Handle, Slab, Time, When};
 use crate::model::{Losers, Response};
 use crate::policy::{Attempt, Schedule};
+
+const UNSENT: Time = Time(u64::MAX - 1);
 
 /// When a visit got its reply; or when it lost all hope of one, and how.
 pub(super) type Reply = Result<Time, (Time, Outcome)>;
@@ -24,18 +26,15 @@ pub(super) struct Opening {
     pub phase: Phase,
 }
 
-impl Opening {
-    #[inline(always)]
-    fn respond(&self, program: &Program, attempt: &Attempt) -> Response {
-        program.sites[self.site as usize + attempt.candidate].respond(self.draw)
-    }
-}
-
 /// The token that waits for a visit.
 #[derive(Clone, Copy)]
 pub(super) struct Waiter {
     pub instance: u32,
     pub step: u32,
+}
+
+impl Waiter {
+    const NONE: Waiter = Waiter { instance: NONE, step: NONE };
 }
 
 /// A visit that has ended.
@@ -50,8 +49,6 @@ struct Visit<'a> {
     waiter: Waiter,
     rank: u64,
     attempts: &'a [Attempt],
-    /// The next call's response. It is drawn early, so that the draw overlaps other work.
-    next: Response,
     launched: u32,
     /// The calls that could still bring a reply.
     hopes: u32,
@@ -60,18 +57,40 @@ struct Visit<'a> {
 }
 
 pub(super) struct Call {
+    /// Its visit. A visit of one plain call has no record of its own, and names its token here.
     visit: Handle,
+    waiter: Waiter,
     site: u32,
     pool: u32,
     rank: u64,
     response: Response,
     entered: Time,
-    /// `NEVER` while it waits.
+    /// `NEVER` while it waits, and `UNSENT` before that.
     started: Time,
     /// The last instant at which its reply counts.
     limit: Time,
     phase: Phase,
     pub links: Links,
+}
+
+impl Call {
+    #[inline(always)]
+    fn new(program: &Program, opening: &Opening, candidate: u32, rank: u64, entered: Time) -> Call {
+        let site = &program.sites[(opening.site + candidate) as usize];
+        Call {
+            visit: Handle::default(),
+            waiter: Waiter::NONE,
+            site: opening.site + candidate,
+            pool: site.pool,
+            rank,
+            response: site.respond(opening.draw),
+            entered,
+            started: UNSENT,
+            limit: Time::NEVER,
+            phase: opening.phase,
+            links: Links::NONE,
+        }
+    }
 }
 
 pub(super) struct Calls<'a> {
@@ -84,6 +103,9 @@ pub(super) struct Calls<'a> {
     /// Each visit's calls, by attempt. It is kept only if losers are removed.
     launched: Vec<Vec<Handle>>,
     losers: Losers,
+    /// The present, and the next event that is kept outside the calendar.
+    pub now: Time,
+    pub bound: When,
 }
 
 impl<'a> Calls<'a> {
@@ -98,6 +120,8 @@ impl<'a> Calls<'a> {
             calls: Slab::default(),
             launched: Vec::new(),
             losers: program.policy.losers,
+            now: Time::ZERO,
+            bound: When::LAST,
         }
     }
 
@@ -110,17 +134,66 @@ impl<'a> Calls<'a> {
     #[inline(always)]
     pub fn open(&mut self, opening: Opening, schedule: &'a Schedule, waiter: Waiter, rank: u64) {
         let attempts = schedule.attempts();
-        let next = attempts
-            .first()
-            .map_or(Response::silence(Time::ZERO), |first| opening.respond(self.program, first));
         let visit =
-            Visit { opening, waiter, rank, attempts, next, launched: 0, hopes: 0, admitted: false };
+            Visit { opening, waiter, rank, attempts, launched: 0, hopes: 0, admitted: false };
         let visit = self.visits.insert(visit);
         if self.losers != Losers::Run && self.launched.len() < self.visits.peak() {
             self.launched.push(Vec::new());
         }
         let due = opening.start + attempts.first().map_or(Time::ZERO, |first| first.offset);
         self.calendar.push(Class::Arrival.at(due, rank), Event::Launch(visit).pack());
+    }
+
+    /// Begins a visit of one call without a time-out. If the caller has nothing `earlier` to do,
+    /// and the call's entry would be the very next event, it enters at once.
+    #[inline(always)]
+    pub fn open_single(
+        &mut self,
+        opening: Opening,
+        candidate: u32,
+        waiter: Waiter,
+        rank: u64,
+        earlier: bool,
+    ) {
+        let call = self.calls.insert(Call {
+            waiter,
+            ..Call::new(self.program, &opening, candidate, rank, opening.start)
+        });
+        let when = Class::Arrival.at(opening.start, rank);
+        let next = !earlier
+            && opening.start == self.now
+            && when < self.bound
+            && !self.calendar.has_before(when);
+        if !(next && self.enter(call.index(), opening.start)) {
+            self.calendar.push(when, Event::Entry(call).pack());
+        }
+    }
+
+    #[inline(always)]
+    pub fn enter_single(&mut self, handle: Handle, now: Time) -> Option<Closed> {
+        if !self.calls.holds(handle) || self.enter(handle.index(), now) {
+            return None;
+        }
+        let waiter = self.calls[handle.index()].waiter;
+        self.reject(handle.index());
+        Some(Closed { waiter, start: now, reply: Err((now, Outcome::Rejected)) })
+    }
+
+    /// Returns false, and changes nothing, if the waiting room is full.
+    #[inline(always)]
+    fn enter(&mut self, index: u32, now: Time) -> bool {
+        let pool = self.pools.get_mut(self.calls[index].pool as usize);
+        match pool.map_or(Entry::Starts, |pool| pool.enter(index, &mut self.calls)) {
+            Entry::Starts => self.start(index, now),
+            Entry::Waits => self.calls[index].started = Time::NEVER,
+            Entry::Rejected => return false,
+        }
+        true
+    }
+
+    fn reject(&mut self, index: u32) {
+        self.counters.at(self.calls[index].site, self.calls[index].phase).reject();
+        self.calls.remove(index);
     }
 
     /// Starts all the calls of a visit that are due.
@@ -147,40 +220,19 @@ impl<'a> Calls<'a> {
     #[inline(always)]
     fn call(&mut self, handle: Handle, attempt: &Attempt, now: Time) {
         let visit = &mut self.visits[handle.index()];
-        let (number, phase) = (visit.launched, visit.opening.phase);
+        let (number, limit) = (visit.launched, now + attempt.timeout);
+        let rank = visit.rank | Ranks::attempt(number);
         visit.launched += 1;
-        let index = visit.opening.site + attempt.candidate as u32;
-        let site = &self.program.sites[index as usize];
-        let (rank, limit) = (visit.rank | Ranks::attempt(number), now + attempt.timeout);
-        let call = self.calls.insert(Call {
-            visit: handle,
-            site: index,
-            pool: site.pool,
-            rank,
-            response: visit.next,
-            entered: now,
-            started: Time::NEVER,
-            limit,
-            phase,
-            links: Links::NONE,
-        });
-        if let Some(next) = visit.attempts.get(visit.launched as usize) {
-            visit.next = visit.opening.respond(self.program, next);
-        }
+        let call = Call::new(self.program, &visit.opening, attempt.candidate as u32, rank, now);
+        let call = self.calls.insert(Call { visit: handle, limit, ..call });
         if self.losers != Losers::Run {
             self.launched[handle.index() as usize].push(call);
         }
-        let pool = self.pools.get_mut(site.pool as usize);
-        let entry = pool.map_or(Entry::Starts, |pool| pool.enter(call.index(), &mut self.calls));
-        if let Entry::Rejected = entry {
-            self.counters.at(index, phase).reject();
-            return self.calls.remove(call.index());
+        if !self.enter(call.index(), now) {
+            return self.reject(call.index());
         }
-        visit.hopes += 1;
-        visit.admitted = true;
-        if let Entry::Starts = entry {
-            self.start(call.index(), now);
-        }
+        let visit = &mut self.visits[handle.index()];
+        (visit.hopes, visit.admitted) = (visit.hopes + 1, true);
         if limit != Time::NEVER {
             self.calendar
                 .push(Class::Timeout.at(limit, rank), Event::Timeout(handle, number).pack());
@@ -202,8 +254,14 @@ impl<'a> Calls<'a> {
         if !self.calls.holds(handle) {
             return None;
         }
-        let Call { visit, site, response, limit, phase, .. } = self.calls[handle.index()];
+        let Call { visit, waiter, site, response, entered, limit, phase, .. } =
+            self.calls[handle.index()];
         self.retire(handle.index(), now);
+        if waiter.instance != NONE {
+            self.counters.at(site, phase).win_if(response.replies(), now - entered);
+            let reply = if response.replies() { Ok(now) } else { Err((now, Outcome::Failed)) };
+            return Some(Closed { waiter, start: entered, reply });
+        }
         let wanted = self.visits.holds(visit) && now <= limit;
         if wanted && response.replies() {
             let start = self.visits[visit.index()].opening.start;
@@ -292,7 +350,7 @@ impl<'a> Calls<'a> {
     #[inline]
     fn sweep(&mut self) {
         self.calendar.sweep(|event| match event.unpack() {
-            Event::Completion(call) => self.calls.holds(call),
+            Event::Completion(call) | Event::Entry(call) => self.calls.holds(call),
             Event::Timeout(visit, _) | Event::Launch(visit) => self.visits.holds(visit),
             Event::Arrival(_) => true,
         });
@@ -300,9 +358,19 @@ impl<'a> Calls<'a> {
 
     /// Ends everything at `now`, counting the work done so far. Returns the tokens that were waiting.
     pub fn cut(&mut self, now: Time) -> Vec<Waiter> {
-        self.calls.live().into_iter().for_each(|call| self.retire(call, now));
+        let mut waiters = Vec::new();
+        for call in self.calls.live() {
+            waiters.extend(Some(self.calls[call].waiter).filter(|waiter| waiter.instance != NONE));
+            if self.calls[call].started == UNSENT {
+                self.calls.remove(call)
+            } else {
+                self.retire(call, now)
+            }
+        }
         self.calendar = Calendar::default();
-        let visits = self.visits.live().into_iter();
-        visits.map(|visit| self.close(visit, now, Ok(now)).waiter).collect()
+        waiters.extend(
+            self.visits.live().into_iter().map(|visit| self.close(visit, now, Ok(now)).waiter),
+        );
+        waiters
     }
 }

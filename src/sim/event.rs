@@ -14,6 +14,8 @@ pub(super) struct Packed {
 pub(super) enum Event {
     /// A call's work ends.
     Completion(Handle),
+    /// The call of a visit that makes only one reaches its pool.
+    Entry(Handle),
     /// A visit's next calls are due.
     Launch(Handle),
     /// A visit stops waiting for one of its attempts.
@@ -29,7 +31,8 @@ impl Event {
             Event::Completion(call) => (call, 0, 0),
             Event::Launch(visit) => (visit, 1, 0),
             Event::Timeout(visit, attempt) => (visit, 2, attempt),
-            Event::Arrival(workflow) => (Handle::default(), 3, workflow),
+            Event::Entry(call) => (call, 3, 0),
+            Event::Arrival(workflow) => (Handle::default(), 4, workflow),
         };
         Packed { subject, code: u64::from(number) << 32 | kind }
     }
@@ -43,6 +46,7 @@ impl Packed {
             0 => Event::Completion(self.subject),
             1 => Event::Launch(self.subject),
             2 => Event::Timeout(self.subject, number),
+            3 => Event::Entry(self.subject),
             _ => Event::Arrival(number),
         }
     }

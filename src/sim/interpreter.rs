@@ -85,11 +85,18 @@ impl<'a> Interpreter<'a> {
         let draw = draw(instance, &self.words, step.round);
         let opening = Opening { start, site: step.site, draw, phase: instance.phase };
         let reply = match step.mode {
-            Mode::Calendar => {
-                let schedule = self.schedule(instance, step, opening);
+            Mode::Calendar { single } => {
                 let rank =
                     self.program.ranks.instance(instance.workflow, instance.number) | step.rank;
-                self.calls.open(opening, schedule, Waiter { instance: slot, step: node }, rank);
+                let waiter = Waiter { instance: slot, step: node };
+                if single == NONE {
+                    let schedule = self.schedule(instance, step, opening);
+                    self.calls.open(opening, schedule, waiter, rank);
+                } else {
+                    // Tokens take their steps in rising order, except that a dag's may not.
+                    let earlier = self.program.has_dag && !self.forked.is_empty();
+                    self.calls.open_single(opening, single, waiter, rank, earlier);
+                }
                 return None;
             }
             Mode::Single { candidate, queues } => {

@@ -26,6 +26,7 @@ pub(super) struct Program<'a> {
     /// For each node, a number above those of all the nodes that follow it, loops aside.
     pub upstream: Vec<u32>,
     pub sites: Vec<Site<'a>>,
+    pub has_dag: bool,
 }
 
 /// What is compiled for a workflow as a whole.
@@ -118,6 +119,7 @@ impl<'a> Program<'a> {
             gateways: Vec::new(),
             upstream: Vec::new(),
             sites: Vec::new(),
+            has_dag: false,
         };
         for (index, workflow) in model.workflows.iter().enumerate() {
             let invocations =
@@ -311,6 +313,7 @@ impl Linker<'_, '_> {
                 body
             }
             Flow::Dag(tasks) => {
+                self.program.has_dag = true;
                 let successors = Task::successors(tasks);
                 let end = self.join(successors.iter().filter(|s| s.is_empty()).count(), next);
                 let mut entries = vec![NONE; tasks.len()];

@@ -151,9 +151,9 @@ impl Run<'_, '_> {
         while self.error.is_none()
             && let Some(phase) = self.lanes[workflow].source.admit(Time::ZERO)
         {
+            (self.interpreter.calls.now, self.interpreter.calls.bound) = (Time::ZERO, self.end);
             self.start(workflow, Time::ZERO, phase);
-            self.handle_events(When::LAST);
-            self.cut();
+            self.drain();
             let (lane, pools) = (&mut self.lanes[workflow], &mut self.interpreter.calls.pools);
             let pools = graph.pools.iter().map(|&pool| std::mem::take(&mut pools[pool].last_end));
             lane.window += u128::from(pools.fold(std::mem::take(&mut lane.last_end), Time::max).0);
@@ -177,8 +177,7 @@ impl Run<'_, '_> {
         if let Some(workflow) = busiest {
             self.run_busiest(workflow);
         }
-        self.handle_events(When::LAST);
-        self.cut();
+        self.drain();
     }
 
     #[inline(never)]
@@ -187,24 +186,27 @@ impl Run<'_, '_> {
         let mut next = self.lanes[workflow].source.next();
         while let Some(time) = next {
             let when = Class::Arrival.at(time, rank);
-            if !self.interpreter.calls.calendar.is_empty() {
-                self.handle_events(when);
-            }
+            self.handle_events(when);
             if when >= self.end {
                 return;
             }
+            // The stream's next arrival comes after all that this instance does now.
+            (self.interpreter.calls.now, self.interpreter.calls.bound) = (time, self.end);
             next = self.arrive(workflow, time);
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn handle_events(&mut self, before: When) {
+        self.interpreter.calls.bound = before.min(self.end);
         while let Some((when, event)) =
             self.interpreter.calls.calendar.pop_before(before.min(self.end))
         {
             let (now, calls) = (when.time(), &mut self.interpreter.calls);
+            calls.now = now;
             let closed = match event.unpack() {
                 Event::Completion(call) => calls.complete(call, now),
+                Event::Entry(call) => calls.enter_single(call, now),
                 Event::Launch(visit) => calls.launch(visit, now),
                 Event::Timeout(visit, attempt) => calls.time_out(visit, attempt, now),
                 Event::Arrival(workflow) => {
@@ -327,8 +329,10 @@ impl Run<'_, '_> {
         self.end = When::new(Time::ZERO, 0);
     }
 
-    /// Ends whatever is still in flight at the end of the run.
-    fn cut(&mut self) {
+    /// Handles the remaining events, and ends whatever is in flight if the run is cut.
+    #[inline(never)]
+    fn drain(&mut self) {
+        self.handle_events(When::LAST);
         if self.end == When::LAST || self.error.is_some() {
             return;
         }

@@ -5,6 +5,7 @@
 //! order in which they enter it.
 
 use super::Options;
+use super::program::NONE;
 use crate::model::{Arrivals, Distribution, Flow, Model, Service, Workflow};
 use crate::policy::{Invocation, Policy, Schedule};
 
@@ -15,18 +16,21 @@ pub(super) enum Mode {
     Single { candidate: u32, queues: bool },
     /// Any schedule of calls that never wait.
     Race,
-    /// Event by event.
-    Calendar,
+    /// Event by event. `single` is the candidate if the step makes one plain call, else `NONE`.
+    Calendar { single: u32 },
 }
 
 /// The mode of each step of each workflow.
 pub(super) fn modes(model: &Model, policy: &Policy, options: Options) -> Vec<Vec<Mode>> {
+    let on_calendar = |invocation: &Invocation| Mode::Calendar {
+        single: invocation.fixed().and_then(Schedule::single).map_or(NONE, |single| single as u32),
+    };
     let mut workflows: Vec<_> = (model.workflows.iter().zip(&policy.invocations))
         .map(|(workflow, invocations)| Steps {
             model,
             workflow,
             invocations,
-            modes: vec![Mode::Calendar; invocations.len()],
+            modes: invocations.iter().map(on_calendar).collect(),
         })
         .collect();
     if allowed(options) {
@@ -50,7 +54,7 @@ pub(super) fn apart(model: &Model, modes: &[Vec<Mode>], options: Options) -> Vec
     model.workflows.iter().flat_map(pools).for_each(|pool| users[pool] += 1);
     let apart = |(workflow, modes): (&Workflow, &Vec<Mode>)| {
         allowed(options)
-            && !modes.contains(&Mode::Calendar)
+            && !modes.iter().any(|mode| matches!(mode, Mode::Calendar { .. }))
             && !matches!(workflow.arrivals, Arrivals::Closed { .. })
             && pools(workflow).iter().all(|&pool| users[pool] == 1)
     };

@@ -9,7 +9,7 @@ use crate::stats::{Ratio, settling_bins};
 use rand::Rng;
 use rayon::prelude::*;
 
-const RUNS: u32 = 3;
+const RUNS: u32 = 4;
 const BINS: usize = 100;
 /// A pilot is made this much longer until the time it takes to settle is a small part of it.
 const GROWTH: u64 = 4;
@@ -73,7 +73,7 @@ fn settle(experiment: &Experiment, policy: &Policy) -> Result<Time, sim::Error> 
         model.workflows.iter().map(|workflow| workflow.expected_instances().unwrap_or(1e4)).sum();
     // The pilots cost about a tenth of the study at most, unless the study is tiny.
     let most =
-        (instances * f64::from(experiment.replications) / 150.0).clamp(instances.min(2e3), 2e5);
+        (instances * f64::from(experiment.replications) / 400.0).clamp(instances.min(2e3), 2e5);
     let mut length =
         Time::from_secs(instances.clamp(200.0, 2e3) / total_rate).clamp(Time(1_000), Time(1 << 58));
     loop {
@@ -113,22 +113,29 @@ fn pilot(model: &Model, policy: &Policy, seed: u64, length: Time) -> Result<Pilo
     let (seed, per_bin) =
         (Key::new(seed).named("pilot").stream().next_u64(), BINS as f64 / length.0 as f64);
     let mut pilot = Pilot { fewest: f64::MAX, ..Pilot::default() };
-    let mut series = vec![vec![[Ratio::default(); BINS]; RUNS as usize]; model.workflows.len()];
-    for run in 0..RUNS {
+    let run = |run: u32| {
+        let mut series = vec![[Ratio::default(); BINS]; model.workflows.len()];
         let mut ended = |ended: &Ended| {
-            let bin = ((ended.arrival.0 as f64 * per_bin) as usize).min(BINS - 1);
-            let bin = &mut series[ended.workflow][run as usize][bin];
+            let bin = &mut series[ended.workflow]
+                [((ended.arrival.0 as f64 * per_bin) as usize).min(BINS - 1)];
             *bin = Ratio::new(bin.total + (ended.end - ended.arrival).0 as f64, bin.count + 1.0);
         };
         let tally =
             simulator.watch(seed, run, Watch { ended: Some(&mut ended), progress: None })?;
-        pilot.interferes |= tally
-            .pools
-            .iter()
-            .flat_map(|pool| pool.halves)
-            .any(|calls| calls.delayed + calls.rejected > 0);
-    }
-    for runs in series {
+        Ok((
+            series,
+            tally
+                .pools
+                .iter()
+                .flat_map(|pool| pool.halves)
+                .any(|calls| calls.delayed + calls.rejected > 0),
+        ))
+    };
+    let all: Vec<_> = (0..RUNS).into_par_iter().map(run).collect();
+    let all = all.into_iter().collect::<Result<Vec<_>, sim::Error>>()?;
+    pilot.interferes = all.iter().any(|&(_, interferes)| interferes);
+    for workflow in 0..model.workflows.len() {
+        let runs: Vec<_> = all.iter().map(|(series, _)| series[workflow]).collect();
         let all = Ratio::pooled(runs.as_flattened());
         let (mean, instances) = (all.value().unwrap_or(0.0), all.count / f64::from(RUNS));
         let means: Vec<Vec<f64>> = runs
