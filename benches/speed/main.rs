@@ -31,7 +31,8 @@ fn bundled(name: &str) -> PathBuf {
 
 fn load(name: &str, set: &[&str]) -> Scenario {
     let set = set.iter().map(|&text| text.into()).collect();
-    Scenario::load(&bundled(name), &Overrides { set, vary: Vec::new() }).expect("it is bundled")
+    Scenario::load(&bundled(name), &Overrides { set, ..Overrides::default() })
+        .expect("it is bundled")
 }
 
 /// Through the library, on one thread.

@@ -43,7 +43,10 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
                     .map_or(candidate == 0, |(all, own)| own.offset == all[0].offset);
                 let kept =
                     attempts.is_some_and(|all| all.len() == 1 || policy.losers == Losers::Run);
-                let work = visits * service.time.mean() / f64::from(model.pools[pool].servers);
+                // A service that changes is judged by how it ends up.
+                let (time, scale, _) = service.behaviour_at(Time::NEVER);
+                let work = visits * time.mean() * scale * model.activities[activity].scale
+                    / f64::from(model.pools[pool].servers);
                 let offered = |rate: Option<f64>, counts: bool| {
                     rate.filter(|_| counts && visits > 0.0).map_or(0.0, |rate| rate * work)
                 };
@@ -61,7 +64,7 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
 /// Whether a call of `workflow` can go without a reply.
 fn can_lose(model: &Model, workflow: &Workflow) -> bool {
     model.services_of(workflow).any(|service| {
-        service.failure > 0.0
+        service.behaviour_at(Time::NEVER).2 > 0.0
             || service.pool.is_some_and(|pool| model.pools[pool].waiting_room.is_some())
             || service
                 .time

@@ -1,5 +1,13 @@
 //! Formulas: what can be said about a model without simulating it.
 
+mod completion;
+mod law;
 mod load;
+mod schedule;
+mod timeline;
 
+pub use completion::{Completion, chance_within, reach};
+pub use law::{Law, round_tick};
 pub use load::{Load, loads};
+pub use schedule::{Candidate, Candidates, Expected};
+pub use timeline::{Span, Timeline};

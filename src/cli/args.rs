@@ -21,7 +21,7 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Simulate every policy of a scenario, over its [sweep] if it has one
+    /// Simulate every policy of a scenario, over its `[sweep]` if it has one
     Run(RunArgs),
     /// Simulate a scenario over a grid of values
     Sweep {
@@ -31,8 +31,17 @@ pub(super) enum Command {
         #[command(flatten)]
         run: RunArgs,
     },
+    /// Plan every policy and predict its figures, without simulating
+    Plan {
+        /// The scenario, a TOML file
+        file: PathBuf,
+        #[command(flatten)]
+        study: StudyArgs,
+    },
+    /// Run the papers' figures and judge their claims
+    Reproduce(ReproduceArgs),
     /// List every problem of a scenario, and show each pool's load
-    Check(ScenarioArgs),
+    Check(CheckArgs),
     /// Chart a metric from summary.csv or timing.csv
     Plot(PlotArgs),
     /// Write a commented scenario to start from
@@ -43,19 +52,48 @@ pub(super) enum Command {
 }
 
 #[derive(Args)]
-pub(super) struct ScenarioArgs {
+pub(super) struct CheckArgs {
     /// The scenario, a TOML file
     pub file: PathBuf,
-    /// Change a value. KEY is a name from [parameters], or a dotted path such as services.db.servers
+    /// Change a value. KEY is a name from `[parameters]`, or a dotted path such as services.db.servers
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
 }
 
 #[derive(Args)]
 pub(super) struct RunArgs {
+    /// The scenario, a TOML file
+    pub file: PathBuf,
     #[command(flatten)]
-    pub scenario: ScenarioArgs,
-    /// The folder for the results [default: results/<scenario name>]
+    pub study: StudyArgs,
+    /// Also write events.csv, with a row for every instance
+    #[arg(long)]
+    pub events: bool,
+    /// Exit with status 1 unless every target is shown to be met
+    #[arg(long)]
+    pub require: bool,
+}
+
+#[derive(Args)]
+pub(super) struct ReproduceArgs {
+    /// A paper, such as bach, or one figure, such as bach-fig9 [default: all]
+    pub name: Option<String>,
+    /// A WS-DREAM trace to use in place of the synthetic one
+    #[arg(long, value_name = "PATH")]
+    pub data: Option<PathBuf>,
+    /// Run at the paper's size, not at the size for a quick look
+    #[arg(long)]
+    pub full: bool,
+    #[command(flatten)]
+    pub study: StudyArgs,
+}
+
+#[derive(Args)]
+pub(super) struct StudyArgs {
+    /// Change a value. KEY is a name from `[parameters]`, or a dotted path such as services.db.servers
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// The folder for the results [default: results/NAME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// The root of all random draws, in place of the scenario's
@@ -73,12 +111,6 @@ pub(super) struct RunArgs {
     /// Draw no charts
     #[arg(long)]
     pub no_charts: bool,
-    /// Also write events.csv, with a row for every instance
-    #[arg(long)]
-    pub events: bool,
-    /// Exit with status 1 unless every target is shown to be met
-    #[arg(long)]
-    pub require: bool,
 }
 
 #[derive(Args)]
@@ -116,7 +148,7 @@ pub(super) struct NewArgs {
     /// What to start from
     #[arg(value_enum, default_value = "hedging")]
     pub template: super::new::Template,
-    /// The file to write, or - for standard output [default: <template>.toml]
+    /// The file to write, or - for standard output [default: TEMPLATE.toml]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }

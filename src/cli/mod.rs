@@ -4,6 +4,7 @@ mod args;
 mod data;
 mod new;
 mod plot;
+mod reproduce;
 mod run;
 
 use crate::report::printable;
@@ -23,6 +24,8 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(&args, &[]),
         Command::Sweep { vary, run } => run::run(&run, &vary),
+        Command::Plan { file, study } => done(run::plan_only(&file, &study)),
+        Command::Reproduce(args) => done(reproduce::reproduce(&args)),
         Command::Check(args) => done(run::check(&args)),
         Command::Plot(args) => done(plot::plot(args)),
         Command::New(args) => done(new::new(&args)),

@@ -41,6 +41,12 @@ impl Time {
         Time(nanos as i64 as u64)
     }
 
+    /// This time multiplied by a non-negative `factor`.
+    #[inline]
+    pub fn scaled(self, factor: f64) -> Time {
+        if factor == 1.0 { self } else { Time::from_nanos(self.0 as f64 * factor) }
+    }
+
     /// This time in seconds.
     pub fn secs(self) -> f64 {
         self.0 as f64 / 1e9

@@ -81,6 +81,10 @@ impl Distribution {
         }
     }
 
+    pub(super) fn fault_without_trace(&self) -> Option<&'static str> {
+        self.recorded().map(|_| "it cannot be a trace").or(self.fault())
+    }
+
     /// What is wrong with the parameters, if anything.
     pub(super) fn fault(&self) -> Option<&'static str> {
         let positive = |values: &[f64]| {

@@ -1,4 +1,4 @@
-//! What to chart.
+//! What to chart, and what is claimed.
 
 /// Which rows of the results are meant.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,4 +29,51 @@ pub struct ChartSettings {
     pub log_x: bool,
     /// Whether the scale of the metric is logarithmic.
     pub log_y: bool,
+}
+
+/// A statement about results, such as a paper makes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// The statement, in words.
+    pub text: String,
+    /// The figure that its source gives.
+    pub paper: String,
+    /// How it is tested.
+    pub test: Test,
+}
+
+/// The kinds of claim. A range includes its ends, which may be infinite.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "each variant's comment names its fields")]
+pub enum Test {
+    /// The quantity `of` is in the `range`.
+    Near { of: Quantity, range: (f64, f64) },
+    /// Each quantity of a group is below each of the next.
+    Order(Vec<Vec<Quantity>>),
+    /// The ratio `of` one quantity `to` another is in the `range`.
+    Ratio { of: Quantity, to: Quantity, range: (f64, f64) },
+    /// The mean `of` some rows is lowest where the swept key `along` is in the `range`.
+    Minimum { of: Selection, along: String, range: (f64, f64) },
+}
+
+/// One number from some rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Quantity {
+    /// The rows.
+    pub selection: Selection,
+    /// How they are reduced.
+    pub over: Reduce,
+}
+
+/// How several rows give one number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduce {
+    /// Their mean.
+    Mean,
+    /// Their sum.
+    Sum,
+    /// The lowest.
+    Lowest,
+    /// The highest.
+    Highest,
 }

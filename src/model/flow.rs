@@ -1,7 +1,7 @@
 //! The control flow of a workflow.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 /// Nested control flow. An empty sequence takes no time.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +101,17 @@ impl Flow {
             }
         });
         visits
+    }
+
+    /// The first step of each loop, and the step after its last.
+    pub fn loop_edges(&self) -> BTreeSet<usize> {
+        let (mut edges, mut steps) = (BTreeSet::new(), 0);
+        self.traffic(1.0, &mut |flow, _| match flow {
+            Flow::Step(_) => steps += 1,
+            Flow::Loop { .. } => edges.extend([steps, steps + flow.visits().len()]),
+            _ => {}
+        });
+        edges
     }
 
     /// Whether an instance can be at two steps at once.

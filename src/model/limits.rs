@@ -16,3 +16,7 @@ pub const CLIENTS: u32 = 500_000;
 pub const REPLICATIONS: u32 = 100_000;
 /// Points in a sweep.
 pub const SWEEP_POINTS: usize = 100_000;
+/// Steps in a workflow whose invocation is planned or predicted.
+pub const PLANNED_STEPS: usize = 2_000;
+/// Services among which a planner chooses for one activity.
+pub const PLANNED_SERVICES: usize = 200;

@@ -7,6 +7,7 @@ mod arrivals;
 mod distribution;
 mod figure;
 mod flow;
+mod generator;
 pub mod limits;
 mod recorded;
 mod settings;
@@ -14,10 +15,14 @@ mod validate;
 
 pub use arrivals::{Arrivals, RateStep};
 pub use distribution::Distribution;
-pub use figure::{ChartSettings, Selection};
+pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
 pub use flow::{Flow, Task};
+pub use generator::Generator;
 pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
-pub use settings::{Experiment, Invoke, Losers, Point, PolicySettings, Warmup};
+pub use settings::{
+    Annealing, Choice, Experiment, Invoke, Losers, Method, Planning, Point, PolicySettings, Shift,
+    Strategy, Warmup,
+};
 pub use validate::Fault;
 
 use crate::engine::Time;
@@ -35,6 +40,8 @@ pub struct Model {
     pub activities: Vec<Activity>,
     /// Orders in which they are done.
     pub workflows: Vec<Workflow>,
+    /// What is drawn afresh for each replication: see [`Model::generate`].
+    pub generators: Vec<Generator>,
 }
 
 /// Identical servers behind one waiting line.
@@ -70,12 +77,47 @@ pub struct Service {
     pub failure: f64,
     /// The price of a surplus reply, in place of the activity's.
     pub compensation: Option<f64>,
+    /// How it behaves later on, in order of time.
+    pub changes: Vec<Change>,
+}
+
+/// How a service treats the calls that are made from some instant on.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// That instant on the run's clock.
+    pub at: Time,
+    /// How long a call takes, in place of the service's own time. It cannot be a trace.
+    pub time: Option<Distribution>,
+    /// A factor on that time.
+    pub scale: f64,
+    /// The chance that a call never replies, in place of the service's own.
+    pub failure: Option<f64>,
 }
 
 impl Service {
     /// A service that costs 1, always replies and never makes a call wait.
     pub fn new(name: impl Into<String>, time: Distribution) -> Service {
-        Service { name: name.into(), time, pool: None, cost: 1.0, failure: 0.0, compensation: None }
+        Service {
+            name: name.into(),
+            time,
+            pool: None,
+            cost: 1.0,
+            failure: 0.0,
+            compensation: None,
+            changes: Vec::new(),
+        }
+    }
+
+    /// The time of a call that is made at `now`, the factor on it, and the chance of no reply.
+    pub fn behaviour_at(&self, now: Time) -> (&Distribution, f64, f64) {
+        match self.changes.iter().rfind(|change| change.at <= now) {
+            Some(change) => (
+                change.time.as_ref().unwrap_or(&self.time),
+                change.scale,
+                change.failure.unwrap_or(self.failure),
+            ),
+            None => (&self.time, 1.0, self.failure),
+        }
     }
 }
 
@@ -88,12 +130,14 @@ pub struct Activity {
     pub services: Vec<usize>,
     /// The price of each surplus reply; 0 if the activity is idempotent.
     pub compensation: f64,
+    /// A factor on the times of its services, for work that is longer or shorter than usual.
+    pub scale: f64,
 }
 
 impl Activity {
     /// An idempotent activity.
     pub fn new(name: impl Into<String>, services: Vec<usize>) -> Activity {
-        Activity { name: name.into(), services, compensation: 0.0 }
+        Activity { name: name.into(), services, compensation: 0.0, scale: 1.0 }
     }
 
     /// The price of a surplus reply from `service`.
@@ -168,6 +212,12 @@ impl Model {
         let listed =
             workflow.steps.iter().flat_map(|&activity| &self.activities[activity].services);
         listed.map(|&service| &self.services[service])
+    }
+
+    /// The mean time in seconds that `activity` takes on its first service, waiting aside.
+    pub fn usual_time(&self, activity: usize) -> f64 {
+        let activity = &self.activities[activity];
+        self.services[activity.services[0]].time.mean() * activity.scale
     }
 
     /// The pools that `workflow` can use, in rising order.

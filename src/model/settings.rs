@@ -10,8 +10,6 @@ pub enum Invoke {
     /// The first service alone.
     #[default]
     First,
-    /// All services at once.
-    Parallel,
     /// The next service when one times out. The last can time out too.
     Sequential {
         /// How long each call is given.
@@ -20,6 +18,104 @@ pub enum Invoke {
     /// Start offsets, in the services' listed order. [`Time::NEVER`] leaves a service out, and so
     /// does the end of the list.
     Schedule(Vec<Time>),
+    /// As a planner finds best for the workflow's deadline and target.
+    Planned(Planning),
+}
+
+impl Invoke {
+    /// A planner with its default settings.
+    pub fn planned(strategy: Strategy) -> Invoke {
+        Invoke::Planned(Planning::new(strategy))
+    }
+}
+
+/// A planner of invocation, and its settings.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Planning {
+    /// What kind of plan it makes.
+    pub strategy: Strategy,
+    /// How it searches for one activity's offsets.
+    pub method: Method,
+    /// Whether each activity is asked to reach the target by itself. Otherwise the product of their
+    /// chances must reach it.
+    pub per_activity: bool,
+    /// How many of an activity's services it may use: those with the lowest mean times.
+    pub shortlist: Option<usize>,
+}
+
+impl Planning {
+    /// The default settings.
+    pub fn new(strategy: Strategy) -> Planning {
+        Planning {
+            strategy,
+            method: Method::Anneal(Annealing::default()),
+            per_activity: false,
+            shortlist: None,
+        }
+    }
+}
+
+/// The kinds of plan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strategy {
+    /// The fewest services that meet an even share of the deadline, at once. Without a target, all.
+    Parallel,
+    /// Fixed offsets, and fixed shares of the deadline. Without a target, the first service alone.
+    Staggered,
+    /// Offsets that are planned during the run, a window of activities at a time. Without a target,
+    /// the first service alone.
+    Dynamic {
+        /// The part of the deadline that is shared evenly; the rest goes by cost.
+        lambda: f64,
+        /// The activities in a window.
+        window: usize,
+    },
+}
+
+/// The searches for one activity's offsets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Simulated annealing.
+    Anneal(Annealing),
+    /// All schedules on ever finer grids.
+    BruteForce,
+}
+
+/// The neighbourhood and the length of an annealing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Annealing {
+    /// How many services a move changes.
+    pub choice: Choice,
+    /// How it changes them.
+    pub shift: Shift,
+    /// The moves of one search.
+    pub moves: u32,
+}
+
+impl Default for Annealing {
+    fn default() -> Annealing {
+        Annealing { choice: Choice::Fraction, shift: Shift::Temperature, moves: 50_000 }
+    }
+}
+
+/// How many services a move changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    /// A share that falls with the temperature.
+    Temperature,
+    /// A fixed fraction.
+    Fraction,
+}
+
+/// How a move changes an offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shift {
+    /// To a random place.
+    Random,
+    /// By a fixed step.
+    Fixed,
+    /// By up to a distance that falls with the temperature.
+    Temperature,
 }
 
 /// What becomes of a call that is no longer wanted.

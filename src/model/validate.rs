@@ -45,6 +45,10 @@ impl<'a> Check<'a> {
         }
     }
 
+    fn scale(&mut self, scale: f64) {
+        self.require((1e-9..=1e9).contains(&scale), "scale", "must be from 1e-9 to 1e9");
+    }
+
     fn price(&mut self, key: &str, price: f64) {
         self.require((0.0..=1e100).contains(&price), key, "must be a price from 0 to 1e100");
     }
@@ -94,6 +98,23 @@ impl Model {
             let known = activity.services.iter().all(|&service| service < self.services.len());
             check.require(known, "services", "lists a service that does not exist");
             check.price("compensation", activity.compensation);
+            check.scale(activity.scale);
+        }
+        for Generator { activities, services, scale, non_idempotent } in &self.generators {
+            let fits = |activity: &Activity| activity.services.len() <= services.len();
+            let valid =
+                self.activities.get(activities.clone()).is_some_and(|all| all.iter().all(fits))
+                    && services.iter().all(|&service| {
+                        self.services.get(service).is_some_and(|service| service.pool.is_none())
+                    })
+                    && 1e-9 <= scale.0
+                    && scale.0 <= scale.1
+                    && scale.1 <= 1e9
+                    && (0.0..=1e100).contains(&non_idempotent.1);
+            if !valid {
+                let message = "a `random` flow needs enough services without servers, a rising `scale` above 0, and a price that is not negative";
+                faults.push(general("workflows", message.into()));
+            }
         }
         if !(1..=limits::WORKFLOWS).contains(&self.workflows.len()) {
             let message = format!("there must be from 1 to {} workflows", limits::WORKFLOWS);
@@ -120,6 +141,23 @@ impl Model {
         }
         check.require(service.pool.is_none_or(|p| p < self.pools.len()), "pool", "does not exist");
         check.require((0.0..=1.0).contains(&service.failure), "failure", "must be from 0 to 1");
+        check.require(
+            service.changes.is_sorted_by(|a, b| a.at < b.at),
+            "changes",
+            "must be in rising order of `at`",
+        );
+        for (index, change) in service.changes.iter().enumerate() {
+            let mut check = check.at(&["changes", &index.to_string()]);
+            if let Some(fault) = change.time.as_ref().and_then(Distribution::fault_without_trace) {
+                check.fail(&["time"], format_args!("`time` is not valid: {fault}"));
+            }
+            check.scale(change.scale);
+            check.require(
+                (0.0..=1.0).contains(&change.failure.unwrap_or(0.0)),
+                "failure",
+                "must be from 0 to 1",
+            );
+        }
         check.price("cost", service.cost);
         check.price("compensation", service.compensation.unwrap_or(0.0));
     }
@@ -228,8 +266,7 @@ fn check_arrivals(arrivals: &Arrivals, check: &mut Check) {
             let mut check = check.at(&["closed"]);
             let hint = format!("must be from 1 to {}", limits::CLIENTS);
             check.require((1..=limits::CLIENTS).contains(clients), "clients", &hint);
-            if let Some(fault) = think.recorded().map(|_| "it cannot be a trace").or(think.fault())
-            {
+            if let Some(fault) = think.fault_without_trace() {
                 check.fail(&["think"], format_args!("`think` is not valid: {fault}"));
             }
         }
@@ -264,6 +301,7 @@ impl Experiment {
             let activities = &self.model.activities;
             let widest = activities.iter().map(|activity| activity.services.len()).max();
             check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
+            self.check_planners(policy, &mut check);
             for (&activity, invoke) in &policy.invoke_by_activity {
                 let Some(Activity { name, services, .. }) = activities.get(activity) else {
                     check.fail(&["activities"], "it names an activity that does not exist");
@@ -281,6 +319,37 @@ impl Experiment {
 }
 
 impl Experiment {
+    fn check_planners(&self, policy: &PolicySettings, check: &mut Check) {
+        let (mut needs_target, mut has_target) = (false, false);
+        for workflow in &self.model.workflows {
+            let planned =
+                workflow.steps().iter().filter_map(|&activity| match policy.invoke_of(activity) {
+                    Invoke::Planned(planning) => {
+                        Some((planning, self.model.activities.get(activity)?.services.len()))
+                    }
+                    _ => None,
+                });
+            needs_target |=
+                planned.clone().any(|(planning, _)| planning.strategy != Strategy::Parallel);
+            let widest = planned
+                .map(|(planning, services)| services.min(planning.shortlist.unwrap_or(services)))
+                .max();
+            let Some(widest) = widest.filter(|_| workflow.target.is_some()) else { continue };
+            has_target = true;
+            if workflow.steps().len() > limits::PLANNED_STEPS || widest > limits::PLANNED_SERVICES {
+                check.fail(&["invoke"], format_args!(
+                    "a planner takes at most {} steps, and {} services an activity (see `shortlist`); workflow `{}` has more",
+                    limits::PLANNED_STEPS, limits::PLANNED_SERVICES, workflow.name
+                ));
+            }
+        }
+        check.require(
+            has_target || !needs_target,
+            "invoke",
+            "needs a workflow with a `deadline` and a `target` to plan for",
+        );
+    }
+
     /// Instances that are not measured take as long to simulate as the others.
     fn check_unmeasured(&self, faults: &mut Vec<Fault>) {
         let workflows = &self.model.workflows;
@@ -314,7 +383,14 @@ impl Experiment {
 
 fn check_invoke(invoke: &Invoke, services: usize, check: &mut Check) {
     match invoke {
-        Invoke::First | Invoke::Parallel => {}
+        Invoke::First => {}
+        Invoke::Planned(Planning { strategy, shortlist, .. }) => {
+            check.require(*shortlist != Some(0), "shortlist", "must be at least 1");
+            if let Strategy::Dynamic { lambda, window } = strategy {
+                check.require((0.0..=1.0).contains(lambda), "lambda", "must be from 0 to 1");
+                check.require(*window > 0, "window", "must be at least 1");
+            }
+        }
         Invoke::Sequential { timeout } => {
             check.at(&["sequential"]).require(
                 *timeout > Time::ZERO,

@@ -32,14 +32,21 @@ impl Schedule {
 
     /// Each candidate at its offset, without time-outs. [`Time::NEVER`] leaves one out.
     pub fn staggered(offsets: impl IntoIterator<Item = Time>) -> Schedule {
-        let attempt = |(candidate, offset)| Attempt { candidate, offset, timeout: Time::NEVER };
-        Schedule::new(offsets.into_iter().enumerate().map(attempt))
+        Schedule::of(offsets.into_iter().enumerate())
+    }
+
+    /// These candidates, each at its offset, without time-outs.
+    pub fn of(calls: impl IntoIterator<Item = (usize, Time)>) -> Schedule {
+        Schedule::new(calls.into_iter().map(|(candidate, offset)| Attempt {
+            candidate,
+            offset,
+            timeout: Time::NEVER,
+        }))
     }
 
     /// These candidates, all at once.
     pub fn parallel(candidates: impl IntoIterator<Item = usize>) -> Schedule {
-        let attempt = |candidate| Attempt { candidate, offset: Time::ZERO, timeout: Time::NEVER };
-        Schedule::new(candidates.into_iter().map(attempt))
+        Schedule::of(candidates.into_iter().map(|candidate| (candidate, Time::ZERO)))
     }
 
     /// The first `count` candidates, each when the one before has timed out.

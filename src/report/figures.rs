@@ -26,6 +26,10 @@ fn describe(metric: &str) -> (String, Unit) {
         "latency_max" => "Longest latency",
         "calls_mean" => "Calls per instance",
         "cost_mean" => "Cost per instance",
+        "predicted_calls" => "Expected calls",
+        "predicted_calls_median" => "Expected calls, median",
+        "predicted_cost" => "Expected cost",
+        "predicted_cost_median" => "Expected cost, median",
         "wait_mean" => "Mean wait",
         "queue_length_mean" => "Mean queue length",
         "miss_share" => "Share of the misses caused",
@@ -72,7 +76,14 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
     let numeric =
         x < policy && categories.iter().all(|value| value.parse().is_ok_and(f64::is_finite));
 
-    let mut series: IndexMap<String, Vec<Mark>> = IndexMap::new();
+    // With two things that vary, the colour tells the first and the shape the second.
+    let values =
+        |column: usize| records.iter().map(|record| record.cell(column)).collect::<IndexSet<_>>();
+    let pair = <[usize; 2]>::try_from(&others[..])
+        .ok()
+        .map(|pair| pair.map(|column| (column, values(column))));
+    let pair = pair.filter(|[first, second]| first.1.len() <= 8 && second.1.len() <= 4);
+    let mut series: IndexMap<String, Series> = IndexMap::new();
     for record in &records {
         let value = text(record, x);
         let place = if numeric {
@@ -87,7 +98,18 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
             y: record.row.estimate.value,
             interval: record.row.estimate.interval,
         };
-        series.entry(name).or_default().push(mark);
+        let fresh = Series::new(&name, Vec::new()).numbered(series.len());
+        let look = pair.as_ref().map(|pair| {
+            pair.each_ref()
+                .map(|(column, values)| values.get_index_of(record.cell(*column)).unwrap_or(0))
+        });
+        let fresh = look.map_or(fresh.clone(), |[colour, shape]| Series {
+            colour,
+            shape,
+            pattern: shape,
+            ..fresh
+        });
+        series.entry(name).or_insert(fresh).marks.push(mark);
     }
     if series.len() > SERIES || !numeric && categories.len() * series.len() > CATEGORIES {
         let varying: Vec<&str> = others
@@ -100,7 +122,8 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
             varying.join("` and `")
         ));
     }
-    series.values_mut().for_each(|marks| marks.sort_by(|a, b| a.x.total_cmp(&b.x)));
+    series.sort_by(|_, a, _, b| a.colour.cmp(&b.colour));
+    series.values_mut().for_each(|series| series.marks.sort_by(|a, b| a.x.total_cmp(&b.x)));
 
     let mut notes: Vec<String> = (!varies(&scope))
         .then(|| records[0].row.scope.0.replacen(':', " ", 1))
@@ -138,7 +161,7 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
         },
         y: Axis { label, unit, log: settings.log_y },
         categories: if numeric { Vec::new() } else { categories.into_iter().collect() },
-        series: series.into_iter().map(|(name, marks)| Series { name, marks }).collect(),
+        series: series.into_values().collect(),
         guides: Vec::new(),
     })
 }
@@ -206,9 +229,6 @@ pub(super) fn standard(report: &Report) -> Vec<(String, Chart)> {
     }
     let utilization = draw(swept.map_or("scope", |_| x), "utilization", "pool".into());
     charts.extend(utilization.map(|chart| ("utilization".into(), chart)));
-    if report.is_synthetic() {
-        charts.iter_mut().for_each(|(_, chart)| chart.notes.push("synthetic data".into()));
-    }
     charts
 }
 
@@ -237,7 +257,7 @@ fn tail(report: &Report, index: usize) -> Option<Chart> {
         );
         let marks =
             policy.tails[index].iter().map(|&(x, y)| Mark { x, y, interval: None }).collect();
-        series.push(Series { name: name.join(", "), marks });
+        series.push(Series::new(name.join(", "), marks).numbered(series.len()));
     }
     let times = || {
         series

@@ -1,8 +1,10 @@
 //! The files of a study.
 
+use super::chart::Chart;
 use super::folder::{Error, Folder};
+use super::text::file_name;
 use super::tidy::{self, Csv, FIGURE, cell};
-use super::{figures, plans};
+use super::{ClaimRow, chart_of, figures};
 use crate::model::{Experiment, Point};
 use crate::scenario::Scenario;
 use crate::study::{self, Frame, PointResult, PolicyResult};
@@ -39,11 +41,33 @@ impl<'a> Report<'a> {
     }
 
     /// Whether any data is generated rather than measured.
-    pub(super) fn is_synthetic(&self) -> bool {
+    pub fn is_synthetic(&self) -> bool {
         self.scenario
             .points
             .iter()
             .any(|point| point.experiment.model.data.iter().any(|data| data.synthetic))
+    }
+
+    fn timing(&self) -> Frame {
+        Frame::new(&self.scenario.axes, self.points, |policy| &policy.timing)
+    }
+
+    /// Whether the policies were simulated, and not only planned.
+    pub(super) fn is_simulated(&self) -> bool {
+        self.policies().any(|(.., policy)| !policy.tails.is_empty())
+    }
+
+    /// The scenario's claims, judged on these results.
+    pub fn claims(&self) -> Vec<ClaimRow> {
+        if self.scenario.claims.is_empty() {
+            return Vec::new();
+        }
+        let frame = self.summary.clone().joined(self.timing());
+        self.scenario
+            .claims
+            .iter()
+            .map(|claim| ClaimRow::new(&self.scenario.name, claim, study::judge(claim, &frame)))
+            .collect()
     }
 
     /// Adds the CSV files and the plans.
@@ -51,12 +75,9 @@ impl<'a> Report<'a> {
     /// # Errors
     /// If one cannot be written.
     pub fn add_tables(&self, folder: &mut Folder) -> Result<(), Error> {
-        let axes = &self.scenario.axes;
         folder.add("summary.csv", |out| tidy::write_frame(out, &self.summary))?;
-        folder.add("timing.csv", |out| {
-            tidy::write_frame(out, &Frame::new(axes, self.points, |policy| &policy.timing))
-        })?;
-        folder.add("plans.csv", |out| plans::write(out, self))?;
+        folder.add("timing.csv", |out| tidy::write_frame(out, &self.timing()))?;
+        folder.add("plans.csv", |out| self.write_plans(out))?;
         if self.points.iter().any(|point| !point.differences.is_empty()) {
             folder.add("differences.csv", |out| self.write_differences(out))?;
         }
@@ -117,7 +138,7 @@ impl<'a> Report<'a> {
             let (mut csv, mut written) = (Csv::new(out, &self.scenario.axes, &columns)?, Ok(()));
             for (experiment, point, policy) in self.policies() {
                 let model = &experiment.model;
-                study::instances(experiment, &policy.plan, point.warmup, |replication, ended| {
+                study::instances(experiment, policy, point.warmup, |replication, ended| {
                     let workflow = &model.workflows[ended.workflow];
                     let [arrival, end, latency] =
                         [ended.arrival, ended.end, ended.end - ended.arrival]
@@ -147,14 +168,46 @@ impl<'a> Report<'a> {
         })
     }
 
-    /// Adds the charts, each as SVG and PNG.
+    /// The usual charts, by name: of the results, or of the plans if nothing was simulated.
+    pub fn usual_charts(&self) -> Vec<(String, Chart)> {
+        if self.is_simulated() { figures::standard(self) } else { self.timelines() }
+    }
+
+    /// The charts that the scenario asks for, by name, and why any of them cannot be drawn.
+    pub fn declared_charts(&self) -> (Vec<(String, Chart)>, Vec<String>) {
+        let (mut charts, mut problems, timing) = (Vec::new(), Vec::new(), self.timing());
+        for settings in &self.scenario.charts {
+            let timed = timing.records.iter().any(|record| record.row.metric == settings.y.metric);
+            match chart_of(
+                if timed { &timing } else { &self.summary },
+                settings,
+                &self.scenario.title,
+            ) {
+                Ok(chart) => charts.push((file_name(&settings.name), chart)),
+                Err(reason) => {
+                    problems.push(format!("note: chart `{}` is not drawn: {reason}", settings.name))
+                }
+            }
+        }
+        (charts, problems)
+    }
+
+    /// Adds `charts`, each as SVG and PNG.
     ///
     /// # Errors
     /// If one cannot be written.
-    pub fn add_charts(&self, folder: &mut Folder) -> Result<(), Error> {
-        let files: Vec<_> =
-            figures::standard(self).par_iter().map(|(name, chart)| chart.files(name)).collect();
+    pub fn add_charts(
+        &self,
+        charts: Vec<(String, Chart)>,
+        folder: &mut Folder,
+    ) -> Result<(), Error> {
+        let synthetic = self.is_synthetic();
+        let files = charts.into_par_iter().map(|(name, mut chart)| {
+            chart.notes.extend(synthetic.then(|| "synthetic data".into()));
+            chart.files(&name)
+        });
         files
+            .collect::<Vec<_>>()
             .into_iter()
             .flatten()
             .try_for_each(|(name, bytes)| folder.add(&name, |out| out.write_all(&bytes)))
@@ -194,6 +247,6 @@ impl<'a> Report<'a> {
             let policies: Value = point.policies.iter().map(policy).collect();
             json!({ "at": self.place(point), "warmup": point.warmup.secs(), "policies": policies, "differences": point.differences })
         };
-        json!({ "title": self.scenario.title, "synthetic": self.is_synthetic(), "points": self.points.iter().map(point).collect::<Value>() })
+        json!({ "title": self.scenario.title, "synthetic": self.is_synthetic(), "claims": self.claims(), "points": self.points.iter().map(point).collect::<Value>() })
     }
 }

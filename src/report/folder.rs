@@ -92,6 +92,11 @@ impl Folder {
         Ok(Folder { path: path.into(), staging, files: BTreeMap::new() })
     }
 
+    /// Where its files will be.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Adds a file. `name` must be a bare file name.
     ///
     /// # Errors

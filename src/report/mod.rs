@@ -1,6 +1,7 @@
 //! Results out: terminal tables, CSV files and charts.
 
 pub mod chart;
+mod claims;
 mod figures;
 mod files;
 mod folder;
@@ -10,6 +11,7 @@ mod text;
 mod tidy;
 mod trace;
 
+pub use claims::ClaimRow;
 pub use figures::chart_of;
 pub use files::Report;
 pub use folder::{Error, Folder, Written, write_file};

@@ -1,10 +1,11 @@
 //! What a person reads in the terminal.
 
-use super::Report;
-use super::text::{counted, grouped, number, percent, seconds, table};
+use super::text::{counted, cut, grouped, number, percent, seconds, table};
+use super::{Report, plans};
 use crate::analysis::loads;
 use crate::engine::Time;
 use crate::model::{DataSet, Workflow};
+use crate::plan::Caveats;
 use crate::policy::Policy;
 use crate::scenario::Scenario;
 use crate::sim::Outcome;
@@ -21,14 +22,6 @@ const WORKFLOWS: usize = 12;
 /// Whether every item gives the same.
 fn constant<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
     values.next().filter(|first| values.all(|value| value == *first))
-}
-
-fn cut(mut rows: Vec<Vec<String>>, most: usize) -> Vec<Vec<String>> {
-    if rows.len() > most {
-        let more = rows.split_off(most - 1).len();
-        rows.push(vec![format!("({} more)", grouped(more as u64))]);
-    }
-    rows
 }
 
 /// Half an interval, to the two digits that it deserves.
@@ -68,7 +61,20 @@ impl fmt::Display for Report<'_> {
             (same, Some(longest)) => facts
                 .push(format!("warm-up {}{longest}", if same.is_some() { "" } else { "up to " })),
         }
-        writeln!(f, "{}\n{}; ± is half a 95% interval", self.scenario.title, facts.join(", "))?;
+        match self.is_simulated() {
+            true => writeln!(
+                f,
+                "{}\n{}; ± is half a 95% interval",
+                self.scenario.title,
+                facts.join(", ")
+            )?,
+            false => write!(
+                f,
+                "{}\n\n{}Predictions, without simulation\n",
+                self.scenario.title,
+                self.plan_tables()
+            )?,
+        }
         let workflows = &self.scenario.points[0].experiment.model.workflows;
         for index in 0..workflows.len().min(WORKFLOWS) {
             self.write_workflow(f, index)?;
@@ -81,7 +87,12 @@ impl fmt::Display for Report<'_> {
         if !notes.is_empty() {
             writeln!(f, "\n{}", notes.join("\n"))?;
         }
-        Ok(())
+        let claims: String = self.claims().iter().map(ToString::to_string).collect();
+        if claims.is_empty() || !self.is_simulated() {
+            Ok(())
+        } else {
+            write!(f, "\nClaims\n{claims}")
+        }
     }
 }
 
@@ -169,6 +180,26 @@ impl Report<'_> {
                 ["latency_p50", "latency_p99", "latency_p999"].map(|metric| show(metric, seconds)),
             );
             row.extend(["calls_mean", "cost_mean"].map(|metric| show(metric, number)));
+            // Beside a simulation, a prediction is of interest only where a planner relied on it.
+            let plan = &policy.plan.workflows[index];
+            if plan.infeasible().is_some() || !self.is_simulated() {
+                let bound = if count("prediction_is_lower_bound") > 0.0 { "≥" } else { "" };
+                let mark = if plan.caveats == Caveats::default() { "" } else { "*" };
+                let predicted = [
+                    ("predicted_on_time_rate", bound, percent as fn(f64) -> String),
+                    ("predicted_calls", "", number),
+                    ("predicted_cost", "", number),
+                ];
+                let cells = predicted.map(|(metric, bound, show)| {
+                    get(metric).map(|figure| format!("{bound}{}{mark}", show(figure.value)))
+                });
+                row.extend(
+                    cells
+                        .into_iter()
+                        .take(if self.is_simulated() { 1 } else { 3 })
+                        .map(Option::unwrap_or_default),
+                );
+            }
             row
         };
         let columns = [
@@ -184,6 +215,9 @@ impl Report<'_> {
             "p50",
             "p99",
             "p99.9",
+            "calls",
+            "cost",
+            if self.is_simulated() { "predicted" } else { "on time" },
             "calls",
             "cost",
         ];
@@ -247,6 +281,7 @@ impl Report<'_> {
     fn notes(&self) -> Vec<String> {
         // Each note with the places where it holds, or with none if they are plain from the table.
         let mut notes: IndexMap<String, Vec<String>> = IndexMap::new();
+        let mut covered = std::collections::HashSet::new();
         let mut plain: IndexSet<String> = IndexSet::new();
         for (experiment, point, policy) in self.policies() {
             let values = self
@@ -266,7 +301,28 @@ impl Report<'_> {
                     grouped(crate::model::limits::IN_FLIGHT as u64)
                 )
             });
-            unstable.chain(cut).for_each(|note| notes.entry(note).or_default().push(place.clone()));
+            let plans = || experiment.model.workflows.iter().zip(&policy.plan.workflows);
+            let short = plans()
+                .filter(|_| !experiment.model.is_generated())
+                .filter_map(|(workflow, plan)| plans::shortfall(workflow, plan));
+            let shown = plans().filter(|(_, plan)| {
+                plan.infeasible().is_some() || plan.prediction.is_some() && !self.is_simulated()
+            });
+            plain.extend(
+                shown.filter_map(|(workflow, plan)| plans::caveat(&workflow.name, plan.caveats)),
+            );
+            if experiment.model.is_generated()
+                && policy
+                    .rows
+                    .iter()
+                    .any(|row| row.metric == "infeasible_steps" && row.estimate.value > 0.0)
+            {
+                plain.insert("Some steps of the random workflows cannot meet their share of the target: see infeasible_steps.".into());
+            }
+            unstable
+                .chain(cut)
+                .chain(short)
+                .for_each(|note| notes.entry(note).or_default().push(place.clone()));
             let lost = |row: &crate::study::Row| {
                 Outcome::ALL[2..].iter().any(|outcome| outcome.name() == row.metric)
                     && row.estimate.value > 0.0
@@ -276,13 +332,21 @@ impl Report<'_> {
                     "Some instances did not complete. Latencies cover only those that did.".into(),
                 );
             }
-            plain.extend(policy.judgements.iter().map(|judged| {
-                format!("The verdict on {} covers {}.", judged.workflow, judged.covers)
-            }));
+            plain.extend(
+                policy
+                    .judgements
+                    .iter()
+                    .filter(|judged| {
+                        covered.insert((&judged.workflow, std::mem::discriminant(&judged.covers)))
+                    })
+                    .map(|judged| {
+                        format!("The verdict on {} covers {}.", judged.workflow, judged.covers)
+                    }),
+            );
             plain.extend(experiment.model.data.iter().map(describe_data));
         }
         let placed = notes.into_iter().map(|(note, places)| format!("{note}{}.", some_of(&places)));
-        placed.chain(plain.into_iter().take(12)).collect()
+        placed.take(12).chain(plain.into_iter().take(12)).collect()
     }
 }
 

@@ -71,6 +71,15 @@ pub fn file_name(text: &str) -> String {
     Some(name.trim_matches('.')).filter(|name| !name.is_empty()).unwrap_or("_").replace("..", "_")
 }
 
+/// At most `most` rows, the last of which then counts the rest.
+pub(super) fn cut(mut rows: Vec<Vec<String>>, most: usize) -> Vec<Vec<String>> {
+    if rows.len() > most {
+        let more = rows.split_off(most - 1).len();
+        rows.push(vec![format!("({} more)", grouped(more as u64))]);
+    }
+    rows
+}
+
 /// Aligned columns under a header. The first `left` are text, and the others numbers. A column with
 /// nothing in it is left out.
 pub(super) fn table(header: &[impl AsRef<str>], rows: &[Vec<String>], left: usize) -> String {

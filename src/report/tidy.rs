@@ -43,7 +43,7 @@ pub(super) fn cell(value: Option<f64>) -> String {
 }
 
 /// The cells under [`FIGURE`].
-pub(super) fn figure(Row { scope, metric, estimate }: &Row) -> [String; 5] {
+pub(super) fn figure(Row { scope, metric, estimate, .. }: &Row) -> [String; 5] {
     let (low, high) = estimate.interval.map(|interval| (interval.low, interval.high)).unzip();
     [scope.0.clone(), metric.to_string(), cell(Some(estimate.value)), cell(low), cell(high)]
 }
@@ -88,11 +88,8 @@ pub fn read_frame(path: &Path) -> Result<Frame, Error> {
             _ => Some(Interval { low: row.number(fixed[4])?, high: row.number(fixed[5])? }),
         };
         let estimate = Estimate { value: row.number(fixed[3])?, interval };
-        let figure = Row {
-            scope: Scope(row.text(fixed[1]).into()),
-            metric: row.text(fixed[2]).to_owned().into(),
-            estimate,
-        };
+        let figure =
+            Row::new(Scope(row.text(fixed[1]).into()), row.text(fixed[2]).to_owned(), estimate);
         records
             .push(Record { keys: axes.iter().chain(&fixed[..1]).map(key).collect(), row: figure });
         Ok(())

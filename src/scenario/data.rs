@@ -86,8 +86,7 @@ impl Files {
                 (table.require("path")?, table.get("column"))
             }
         };
-        let column =
-            column.map(|column| column.node.as_text().map_or(column.node.to_string(), Into::into));
+        let column = column.map(|column| column.node.plain());
         let key = (self.path(path)?, column);
         if !self.arrivals.contains_key(&key) {
             let times = data::read_arrivals(&key.0, key.1.as_deref())

@@ -158,6 +158,14 @@ impl<'a> Field<'a> {
         self.node.as_text().or_else(|| self.refuse("must be text in quotes"))
     }
 
+    pub fn flag(self) -> Option<bool> {
+        if let Value::Bool(flag) = self.node.value {
+            Some(flag)
+        } else {
+            self.refuse("must be true or false")
+        }
+    }
+
     pub fn number(self) -> Option<f64> {
         self.node
             .as_number()
@@ -193,8 +201,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn share(self) -> Option<f64> {
-        let text = self.node.as_text().map_or_else(|| self.node.to_string(), Into::into);
-        parse_share(&text).map_or_else(|rule| self.refuse(rule), Some)
+        parse_share(&self.node.plain()).map_or_else(|rule| self.refuse(rule), Some)
     }
 
     pub fn duration(self) -> Option<Time> {

@@ -4,7 +4,7 @@ use super::field::Field;
 use super::node::Value;
 use super::parts::Parts;
 use super::problem::unknown;
-use crate::model::{Flow, Task};
+use crate::model::{Activity, Flow, Generator, Task, limits};
 use indexmap::IndexMap;
 
 pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Flow> {
@@ -17,7 +17,7 @@ pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
                 .refuse("must be a name, a list, or a table with `and`, `xor`, `loop` or `dag`");
         }
     }
-    let block = field.variant(&["and", "xor", "loop", "dag"])?;
+    let block = field.variant(&["and", "xor", "loop", "dag", "random"])?;
     let mut with_chance = |field: Field<'a>, key: &str| {
         let table = field.table(&[key, "flow"]);
         table
@@ -30,7 +30,8 @@ pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
         "loop" => with_chance(block, "repeat")
             .map(|(repeat, body)| Flow::Loop { body: Box::new(body), repeat }),
         "and" => block.list(|part| read(part, parts)).map(Flow::And),
-        _ => dag(block, parts),
+        "dag" => dag(block, parts),
+        _ => random(block, parts),
     }
 }
 
@@ -66,4 +67,39 @@ fn dag<'a>(block: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Flow> {
             .fail_at_key(format_args!("the `dag` has a cycle: `{}`", names.join("` waits for `")));
     };
     Flow::dag(tasks.into_iter().collect::<Option<_>>()?).map_err(cycle).ok()
+}
+
+/// A sequence of activities whose services are drawn from a data set for each replication.
+fn random(block: Field, parts: &mut Parts) -> Option<Flow> {
+    let table =
+        block.table(&["from", "activities", "services", "scale", "compensation", "non_idempotent"]);
+    let (mut count, mut scale, mut share, mut price) = (1, vec![1.0], 1.0, 0.0);
+    table.set(&mut count, "activities", |field| field.whole(1..=limits::PLANNED_STEPS));
+    table.set(&mut scale, "scale", |field| {
+        let ends = field.items(Field::positive)?;
+        if (1..=2).contains(&ends.len()) && ends.is_sorted() {
+            Some(ends)
+        } else {
+            field.refuse("must be a factor, or the lowest and the highest")
+        }
+    });
+    table.set(&mut share, "non_idempotent", Field::share);
+    table.set(&mut price, "compensation", Field::number);
+    let (from, each) = table.require("from").zip(table.require("services"))?;
+    let services = from.found(parts.all_services(from.text()?))?;
+    let listed = &services[..each.whole(1..=services.len().min(1_000))?];
+    let model = &mut parts.model;
+    let (activities, set) =
+        (model.activities.len()..model.activities.len() + count, model.generators.len() + 1);
+    model.activities.extend(
+        (1..=count).map(|number| Activity::new(format!("random {set}.{number}"), listed.into())),
+    );
+    let scale = (scale[0], scale[scale.len() - 1]);
+    model.generators.push(Generator {
+        activities: activities.clone(),
+        services,
+        scale,
+        non_idempotent: (share, price),
+    });
+    Some(Flow::Sequence(activities.map(Flow::Step).collect()))
 }

@@ -3,6 +3,7 @@
 mod data;
 mod distribution;
 mod field;
+mod figure;
 mod flow;
 mod node;
 mod overrides;
@@ -16,8 +17,8 @@ pub use problem::Error;
 pub(crate) use problem::unknown;
 
 use crate::data::read_text;
-use crate::model::{Experiment, Point, Warmup, limits};
-use field::{Field, Reader};
+use crate::model::{ChartSettings, Claim, Experiment, Point, Warmup, limits};
+use field::{Field, Reader, Table};
 use node::Node;
 use problem::{Problem, Sources};
 use std::path::Path;
@@ -39,6 +40,9 @@ const KEYS: &[&str] = &[
     "workflows",
     "policies",
     "sweep",
+    "full",
+    "charts",
+    "claims",
 ];
 
 /// Changes to a scenario, as the command line gives them. A key is a name from `[parameters]` or a
@@ -49,6 +53,8 @@ pub struct Overrides {
     pub set: Vec<String>,
     /// `KEY=A,B,C` or `KEY=FROM:TO:STEP` each. If there are any, they replace the file's `[sweep]`.
     pub vary: Vec<String>,
+    /// Whether the values in the file's `[full]` are set first.
+    pub full: bool,
 }
 
 /// A scenario that has been read and found valid at every point of its sweep.
@@ -62,6 +68,10 @@ pub struct Scenario {
     pub axes: Vec<String>,
     /// Every combination of their values; one point if there are none.
     pub points: Vec<Point>,
+    /// The charts that it asks for.
+    pub charts: Vec<ChartSettings>,
+    /// What it claims of its results.
+    pub claims: Vec<Claim>,
     /// The data files that it reads.
     pub inputs: Vec<Input>,
     /// The file's content after the overrides.
@@ -106,10 +116,15 @@ fn read(
         .map_err(|problem| vec![problem])?;
     let sweep = overrides::apply(&mut root, overrides, sources)?;
     let mut files = data::Files::new(path.parent().unwrap_or(Path::new("")));
-    let mut points = Vec::new();
+    let (mut points, mut charts, mut claims) = (Vec::new(), Vec::new(), Vec::new());
     for choice in sweep.choices() {
         let (reader, tree) = (Reader::default(), sweep.tree(&root, &choice)?);
-        let experiment = experiment(reader.field(&tree), &mut files);
+        let top = reader.field(&tree).table(KEYS);
+        let experiment = experiment(reader.field(&tree), &top, &mut files);
+        if points.is_empty() {
+            charts = top.named("charts").into_iter().filter_map(figure::chart).collect();
+            top.set(&mut claims, "claims", |field| field.list(figure::claim));
+        }
         reader.finish()?;
         points.push(Point { values: sweep.labels(&choice), experiment });
     }
@@ -119,17 +134,18 @@ fn read(
         name,
         axes: sweep.keys(),
         points,
+        charts,
+        claims,
         inputs: files.read(),
         resolved: root.to_json(),
     })
 }
 
 /// What cannot be read is reported and replaced by something valid, so that reading can go on.
-fn experiment(root: Field, files: &mut data::Files) -> Experiment {
-    let top = root.table(KEYS);
+fn experiment(root: Field, top: &Table, files: &mut data::Files) -> Experiment {
     top.get("title").map(Field::text);
     let horizon = top.get("horizon").and_then(Field::duration);
-    let mut parts = parts::Parts::read(&top, files);
+    let mut parts = parts::Parts::read(top, files);
     let workflows = top.named("workflows");
     if workflows.is_empty() && top.is_sound() {
         root.fail_here("there is no workflow; add `[workflows.NAME]` with a `flow`");
@@ -138,7 +154,7 @@ fn experiment(root: Field, files: &mut data::Files) -> Experiment {
         let workflow = field.part("workflows", || workflow::read(name, field, horizon, &mut parts));
         parts.model.workflows.push(workflow);
     }
-    let policies = policies::read(&top, &parts);
+    let policies = policies::read(top, &parts);
     let mut experiment = Experiment { horizon, ..Experiment::new(parts.finish()) };
     if !policies.is_empty() {
         experiment.policies = policies;

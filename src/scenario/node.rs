@@ -77,6 +77,11 @@ impl Node {
         }
     }
 
+    /// As TOML, but text without its quotes.
+    pub fn plain(&self) -> String {
+        self.as_text().map_or_else(|| self.to_string(), Into::into)
+    }
+
     pub fn as_number(&self) -> Option<f64> {
         match self.value {
             Value::Integer(whole) => Some(whole as f64),

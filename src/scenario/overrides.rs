@@ -34,6 +34,13 @@ pub(super) fn apply(
                 text.split_once('=').ok_or_else(|| place.problem("expected KEY=VALUE"))?;
             Ok((key.trim().to_owned(), value.to_owned(), place))
         };
+        if let Some(full) = root.get("full").cloned() {
+            let entries =
+                full.entries().ok_or_else(|| full.place.problem("`full` must be a table"))?;
+            for (key, (place, value)) in entries.iter().filter(|_| overrides.full) {
+                set(root, key, place, value.clone())?;
+            }
+        }
         let mut pinned = Vec::new();
         for text in &overrides.set {
             let (key, value, place) = argument("--set", text)?;

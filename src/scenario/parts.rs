@@ -5,7 +5,7 @@ use super::distribution;
 use super::field::{Field, Lookup, Table};
 use super::problem::unknown;
 use crate::engine::Time;
-use crate::model::{Activity, DataSet, Distribution, Model, Pool, Service};
+use crate::model::{Activity, Change, DataSet, Distribution, Model, Pool, Service};
 use indexmap::IndexMap;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ pub(super) struct Parts<'a, 'f> {
     activities: IndexMap<&'a str, (Activity, Vec<&'a str>)>,
     /// Where the parts that are in use stand in the model.
     pool_index: HashMap<&'a str, usize>,
-    service_index: HashMap<&'a str, usize>,
+    service_index: HashMap<String, usize>,
     activity_index: HashMap<&'a str, usize>,
     traced: Vec<(usize, Traced)>,
 }
@@ -46,6 +46,16 @@ fn pool(name: &str, servers: Option<Field>, table: &Table) -> Pool {
     let mut pool = Pool::new(name, servers.and_then(|f| f.whole(0..=u32::MAX)).unwrap_or(1));
     pool.waiting_room = table.get("waiting_room").and_then(|f| f.whole(0..=u32::MAX));
     pool
+}
+
+fn change(field: Field) -> Option<Change> {
+    let table = field.table(&["at", "time", "scale", "failure"]);
+    let (time, failure) = (
+        table.get("time").and_then(distribution::read),
+        table.get("failure").and_then(Field::share),
+    );
+    let scale = table.get("scale").and_then(Field::positive).unwrap_or(1.0);
+    Some(Change { at: table.require("at")?.duration()?, time, scale, failure })
 }
 
 fn placeholder(name: &str) -> Service {
@@ -96,6 +106,7 @@ impl<'a, 'f> Parts<'a, 'f> {
             "cost",
             "failure",
             "compensation",
+            "changes",
         ]);
         let mut entry = ServiceEntry { service: placeholder(name), pool: None, traced: None };
         if let Some(time) = table.require("time") {
@@ -125,11 +136,12 @@ impl<'a, 'f> Parts<'a, 'f> {
         table.set(&mut entry.service.cost, "cost", Field::number);
         table.set(&mut entry.service.failure, "failure", Field::share);
         entry.service.compensation = table.get("compensation").and_then(Field::number);
+        table.set(&mut entry.service.changes, "changes", |changes| changes.list(change));
         entry
     }
 
     fn read_activity(&self, name: &str, field: Field<'a>) -> (Activity, Vec<&'a str>) {
-        let table = field.table(&["services", "compensation"]);
+        let table = field.table(&["services", "compensation", "scale"]);
         let services = table.require("services").and_then(|list| {
             list.items(|item| {
                 let (name, known) = (item.text()?, self.services.keys().copied());
@@ -139,6 +151,7 @@ impl<'a, 'f> Parts<'a, 'f> {
             })
         });
         let mut activity = Activity::new(name, Vec::new());
+        table.set(&mut activity.scale, "scale", Field::positive);
         table.set(&mut activity.compensation, "compensation", Field::number);
         (activity, services.unwrap_or_default())
     }
@@ -203,6 +216,15 @@ impl<'a, 'f> Parts<'a, 'f> {
         Ok(self.model.activities.len() - 1)
     }
 
+    /// Every service of the data set `name`.
+    pub fn all_services(&mut self, name: &str) -> Lookup<Vec<usize>> {
+        let Some(source) = self.sources.get(name) else {
+            return self.unknown("data set", name, self.sources.keys().copied());
+        };
+        let trace = source.trace.clone().ok_or(None)?;
+        Ok(trace.services().map(|number| self.service(&format!("{name}/{number}"))).collect())
+    }
+
     /// The activity that a policy names. One that is defined and not used is passed over.
     pub fn named_activity(&self, name: &str) -> Lookup<usize> {
         match self.activity_index.get(name) {
@@ -216,7 +238,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         }
     }
 
-    fn service(&mut self, name: &'a str) -> usize {
+    fn service(&mut self, name: &str) -> usize {
         if let Some(&index) = self.service_index.get(name) {
             return index;
         }
@@ -238,7 +260,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         });
         self.traced.extend(traced.map(|traced| (index, traced)));
         self.model.services.push(service);
-        self.service_index.insert(name, index);
+        self.service_index.insert(name.into(), index);
         index
     }
 

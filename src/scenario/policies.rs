@@ -3,7 +3,9 @@
 use super::field::{Field, Table};
 use super::parts::Parts;
 use crate::engine::Time;
-use crate::model::{Invoke, Losers, PolicySettings};
+use crate::model::{
+    Annealing, Choice, Invoke, Losers, Method, Planning, PolicySettings, Shift, Strategy,
+};
 
 pub(super) fn read(top: &Table, parts: &Parts) -> Vec<PolicySettings> {
     let policies = top.named("policies").into_iter();
@@ -27,22 +29,69 @@ fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
 }
 
 fn invoke(field: Field) -> Option<Invoke> {
-    Some(match field.kind(&["first", "parallel", "sequential", "schedule"])? {
-        ("sequential", Some(settings)) => Invoke::Sequential {
-            timeout: settings.table(&["timeout"]).require("timeout")?.duration()?,
+    Some(
+        match field.kind(&[
+            "first",
+            "parallel",
+            "sequential",
+            "schedule",
+            "staggered",
+            "dynamic",
+        ])? {
+            ("sequential", Some(settings)) => Invoke::Sequential {
+                timeout: settings.table(&["timeout"]).require("timeout")?.duration()?,
+            },
+            ("sequential", None) => {
+                return field
+                    .refuse("needs a time-out, as in { sequential = { timeout = \"1s\" } }");
+            }
+            ("schedule", Some(offsets)) => Invoke::Schedule(
+                offsets.list(|f| if f.is("never") { Some(Time::NEVER) } else { f.duration() })?,
+            ),
+            ("schedule", None) => {
+                return field.refuse("needs offsets, as in { schedule = [0, \"300ms\"] }");
+            }
+            ("first", settings) => {
+                settings.map(|settings| settings.table(&[]));
+                Invoke::First
+            }
+            (kind, settings) => Invoke::Planned(planning(kind, settings)),
         },
-        ("sequential", None) => {
-            return field.refuse("needs a time-out, as in { sequential = { timeout = \"1s\" } }");
-        }
-        ("schedule", Some(offsets)) => Invoke::Schedule(
-            offsets.list(|f| if f.is("never") { Some(Time::NEVER) } else { f.duration() })?,
-        ),
-        ("schedule", None) => {
-            return field.refuse("needs offsets, as in { schedule = [0, \"300ms\"] }");
-        }
-        (kind, settings) => {
-            settings.map(|settings| settings.table(&[]));
-            if kind == "first" { Invoke::First } else { Invoke::Parallel }
-        }
-    })
+    )
+}
+
+fn planning(kind: &str, settings: Option<Field>) -> Planning {
+    const KEYS: [&str; 8] =
+        ["per_activity", "shortlist", "method", "selection", "shift", "moves", "lambda", "window"];
+    let (strategy, keys) = match kind {
+        "parallel" => (Strategy::Parallel, &KEYS[..2]),
+        "staggered" => (Strategy::Staggered, &KEYS[..6]),
+        _ => (Strategy::Dynamic { lambda: 0.5, window: 5 }, &KEYS[..]),
+    };
+    let mut planning = Planning::new(strategy);
+    let Some(table) = settings.map(|settings| settings.table(keys)) else { return planning };
+    table.set(&mut planning.per_activity, "per_activity", Field::flag);
+    planning.shortlist = table.get("shortlist").and_then(|field| field.whole(1..=1_000_000));
+    if let Strategy::Dynamic { lambda, window } = &mut planning.strategy {
+        table.set(lambda, "lambda", Field::share);
+        table.set(window, "window", |field| field.whole(1..=1_000_000));
+    }
+    let mut annealing = Annealing::default();
+    let choices = [("temperature", Choice::Temperature), ("fraction", Choice::Fraction)];
+    let shifts =
+        [("random", Shift::Random), ("fixed", Shift::Fixed), ("temperature", Shift::Temperature)];
+    table.set(&mut annealing.choice, "selection", |field| field.word(&choices));
+    table.set(&mut annealing.shift, "shift", |field| field.word(&shifts));
+    table.set(&mut annealing.moves, "moves", |field| field.whole(1..=100_000_000));
+    planning.method = Method::Anneal(annealing);
+    let methods = [("anneal", planning.method), ("brute_force", Method::BruteForce)];
+    table.set(&mut planning.method, "method", |field| field.word(&methods));
+    if let Some(idle) = KEYS[3..6]
+        .iter()
+        .find_map(|key| table.get(key))
+        .filter(|_| planning.method == Method::BruteForce)
+    {
+        idle.fail_at_key(format_args!("`{}` is a setting of `method = \"anneal\"`", idle.key));
+    }
+    planning
 }

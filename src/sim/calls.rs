@@ -83,7 +83,7 @@ impl Call {
             site: opening.site + candidate,
             pool: site.pool,
             rank,
-            response: site.respond(opening.draw),
+            response: site.respond(opening.draw, entered),
             entered,
             started: UNSENT,
             limit: Time::NEVER,

@@ -141,7 +141,7 @@ impl<'a> Cohort<'a> {
             let (racers, place) = (&mut self.racers, (step.site, members[0].phase));
             racers.clear();
             racers.extend(tokens.iter().map(|token| {
-                Racer::new(draw(&members[token.member], &interpreter.words, step.round))
+                Racer::new(draw(&members[token.member], &interpreter.words, step.round), token.time)
             }));
             interpreter.race.run(
                 self.program,
@@ -151,7 +151,7 @@ impl<'a> Cohort<'a> {
                 &mut interpreter.calls.counters,
             );
             return keep(tokens, |index, t| {
-                members[t.member].conclude(node, step, t.time, racers[index].reply(t.time))
+                members[t.member].conclude(node, step, t.time, racers[index].reply())
             });
         }
         let Mode::Single { candidate, queues } = step.mode else {
@@ -162,11 +162,9 @@ impl<'a> Cohort<'a> {
         let (site, words) =
             (&self.program.sites[(step.site + candidate) as usize], &interpreter.words[..]);
         self.responses.clear();
-        self.responses.extend(
-            tokens
-                .iter()
-                .map(|token| site.respond(draw(&members[token.member], words, step.round))),
-        );
+        self.responses.extend(tokens.iter().map(|token| {
+            site.respond(draw(&members[token.member], words, step.round), token.time)
+        }));
         let counters = interpreter.calls.counters.at(step.site + candidate, members[0].phase);
         let servers = queues.then(|| &mut interpreter.servers[site.pool as usize]);
         serve(node, step, tokens, members, &self.responses, servers, counters);

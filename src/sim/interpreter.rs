@@ -104,14 +104,14 @@ impl<'a> Interpreter<'a> {
                 let servers = queues.then(|| &mut self.servers[site.pool as usize]);
                 direct::single(
                     start,
-                    site.respond(draw),
+                    site.respond(draw, start),
                     servers,
                     self.calls.counters.at(step.site + candidate, instance.phase),
                 )
             }
             Mode::Race => {
                 let schedule = self.schedule(instance, step, opening);
-                let mut racer = [Racer::new(draw)];
+                let mut racer = [Racer::new(draw, start)];
                 self.race.run(
                     self.program,
                     (step.site, instance.phase),
@@ -119,7 +119,7 @@ impl<'a> Interpreter<'a> {
                     &mut racer,
                     &mut self.calls.counters,
                 );
-                racer[0].reply(start)
+                racer[0].reply()
             }
         };
         instance.conclude(node, step, start, reply)

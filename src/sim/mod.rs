@@ -24,6 +24,7 @@ mod rank;
 mod run;
 mod run_ahead;
 mod sampler;
+mod site;
 mod tally;
 
 pub use instance::{Ended, Outcome};

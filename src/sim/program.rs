@@ -2,10 +2,11 @@
 
 use super::rank::Ranks;
 use super::run_ahead::{self, Mode};
-use super::sampler::{ContextPicker, Draw, Sampler};
+use super::sampler::ContextPicker;
+use super::site::{Site, repeated_calls};
 use super::{Error, Options};
 use crate::engine::{Chance, Key, Time};
-use crate::model::{Flow, Model, Response, Task, Workflow};
+use crate::model::{Flow, Model, Task, Workflow};
 use crate::policy::{Invocation, Policy};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -86,27 +87,6 @@ pub(super) enum Rule {
     },
 }
 
-/// One service at one step.
-pub(super) struct Site<'a> {
-    sampler: Sampler<'a>,
-    purpose: Key,
-    failure: Chance,
-    pub pool: u32,
-}
-
-impl Site<'_> {
-    /// How the call goes. Failure is drawn after the time, so that it leaves the time as it was.
-    #[inline(always)]
-    pub fn respond(&self, draw: Draw) -> Response {
-        let mut stream = draw.stream(self.purpose);
-        let response = self.sampler.sample(draw, &mut stream);
-        if self.failure != Chance::NONE && self.failure.happens(&mut stream) {
-            return Response::silence(response.time());
-        }
-        response
-    }
-}
-
 impl<'a> Program<'a> {
     pub fn compile(model: &'a Model, policy: &'a Policy, options: Options) -> Result<Self, Error> {
         let mut program = Program {
@@ -171,7 +151,7 @@ impl<'a> Program<'a> {
         let mut occurrences = Occurrences::default();
         for (step, &index) in workflow.steps().iter().enumerate() {
             let activity = &model.activities[index];
-            let usual = |_| Time::from_secs(model.services[activity.services[0]].time.mean());
+            let usual = |_| Time::from_secs(model.usual_time(index));
             self.steps.push(Step {
                 mode: modes[step],
                 next: NONE,
@@ -185,12 +165,13 @@ impl<'a> Program<'a> {
             let mut listings = Occurrences::default();
             for (&index, &repeated) in activity.services.iter().zip(&repeated[step]) {
                 let service = &model.services[index];
-                self.sites.push(Site {
-                    sampler: Sampler::new(&service.time, &model.data, repeated),
-                    purpose: visit.named(&service.name).with(listings.next(index)),
-                    failure: Chance::new(service.failure),
-                    pool: service.pool.map_or(NONE, |pool| pool as u32),
-                });
+                self.sites.push(Site::new(
+                    model,
+                    activity,
+                    service,
+                    repeated,
+                    visit.named(&service.name).with(listings.next(index)),
+                ));
             }
         }
     }
@@ -214,55 +195,6 @@ impl Occurrences {
     fn next(&mut self, index: usize) -> u64 {
         *self.0.entry(index).and_modify(|count| *count += 1).or_default()
     }
-}
-
-/// For each step and listed service, whether another place in the flow has the first claim to that
-/// service's record in the instance's context. Draws must not depend on the policy, so the claim
-/// goes to the place likeliest to be called: the earliest in its list, then in the flow. Places in
-/// different branches of an `xor` do not compete.
-fn repeated_calls(model: &Model, workflow: &Workflow) -> Vec<Vec<bool>> {
-    /// The branch taken at each enclosing `xor`, which is known by the number of its first step.
-    type Branches = Vec<(usize, usize)>;
-    fn walk(flow: &Flow, path: &mut Branches, paths: &mut Vec<Branches>) {
-        let first = paths.len();
-        match flow {
-            Flow::Step(_) => paths.push(path.clone()),
-            Flow::Xor(branches) => {
-                for (branch, (_, flow)) in branches.iter().enumerate() {
-                    path.push((first, branch));
-                    walk(flow, path, paths);
-                    path.pop();
-                }
-            }
-            _ => flow.parts().iter().for_each(|part| walk(part, path, paths)),
-        }
-    }
-    let mut paths = Vec::new();
-    walk(workflow.flow(), &mut Vec::new(), &mut paths);
-    let exclusive = |a: usize, b: usize| {
-        paths[a].iter().zip(&paths[b]).find(|(a, b)| a != b).is_some_and(|(a, b)| a.0 == b.0)
-    };
-
-    let (mut repeated, mut places) = (Vec::new(), Vec::new());
-    for (step, &activity) in workflow.steps().iter().enumerate() {
-        let services = &model.activities[activity].services;
-        repeated.push(vec![false; services.len()]);
-        let traced = services
-            .iter()
-            .enumerate()
-            .filter(|&(_, &s)| model.services[s].time.recorded().is_some());
-        places.extend(traced.map(|(position, &service)| (position, step, service)));
-    }
-    places.sort_unstable();
-    let mut claims: HashMap<usize, Vec<usize>> = HashMap::new();
-    for (position, step, service) in places {
-        let claims = claims.entry(service).or_default();
-        match claims.iter().all(|&other| exclusive(step, other)) {
-            true => claims.push(step),
-            false => repeated[step][position] = true,
-        }
-    }
-    repeated
 }
 
 /// Joins one workflow's steps up, from the end backwards.

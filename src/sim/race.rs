@@ -10,10 +10,11 @@ use crate::model::{Losers, Response};
 use crate::policy::Schedule;
 use std::hint::select_unpredictable;
 
-/// One visit. Its times count from its start.
+/// One visit. Its other times count from its start.
 #[derive(Clone, Copy)]
 pub(super) struct Racer {
     draw: Draw,
+    start: Time,
     reply: Time,
     /// When the last of its calls can no longer bring a reply.
     hopeless: Time,
@@ -22,12 +23,13 @@ pub(super) struct Racer {
 
 impl Racer {
     #[inline(always)]
-    pub fn new(draw: Draw) -> Racer {
-        Racer { draw, reply: Time::NEVER, hopeless: Time::ZERO, winner: NONE }
+    pub fn new(draw: Draw, start: Time) -> Racer {
+        Racer { draw, start, reply: Time::NEVER, hopeless: Time::ZERO, winner: NONE }
     }
 
     #[inline(always)]
-    pub fn reply(&self, start: Time) -> Reply {
+    pub fn reply(&self) -> Reply {
+        let start = self.start;
         if self.winner == NONE {
             Err((start + self.hopeless, Outcome::Failed))
         } else {
@@ -79,7 +81,9 @@ impl Race {
             }
             let site = &program.sites[site as usize + attempt.candidate];
             let from = calls.len();
-            calls.extend(waiting.iter().map(|&visit| (visit, site.respond(racers[visit].draw))));
+            calls.extend(waiting.iter().map(|&visit| {
+                (visit, site.respond(racers[visit].draw, racers[visit].start + offset))
+            }));
             for &(visit, response) in &calls[from..] {
                 let racer = &mut racers[visit];
                 let end = offset + response.time();

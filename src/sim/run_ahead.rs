@@ -129,7 +129,8 @@ impl<'a> Steps<'a> {
             Flow::Step(step) => {
                 let Some(candidate) = self.single(*step) else { return false };
                 let service = self.called(*step)[0];
-                let constant = matches!(service.time, Distribution::Constant(_));
+                let constant =
+                    matches!(service.time, Distribution::Constant(_)) && service.changes.is_empty();
                 let Some(index) = service.pool else { return constant };
                 let (pool, Entrances { all, on_arrival }) =
                     (&self.model.pools[index], entrances[index]);

@@ -131,6 +131,7 @@ impl<'a> Sampler<'a> {
             Sampler::Joint { responses, picker, repeated: false } if draw.round == 0 => {
                 responses[picker.pick(draw.key)]
             }
+            Sampler::Independent(responses) => responses[below(responses.len(), stream)],
             _ => {
                 // Passing copies lets the stream and the draw stay in registers on the other paths.
                 let mut copy = stream.clone();

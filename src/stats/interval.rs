@@ -95,6 +95,22 @@ impl Estimate {
         Some(Estimate::point(value).within(student_quantile(0.975, contributing - 1) * error))
     }
 
+    /// The median of independent `values`. From six on, two of them bound it whatever their
+    /// distribution.
+    pub fn median(values: &[f64]) -> Option<Estimate> {
+        let (mut sorted, count) = (values.to_vec(), values.len());
+        sorted.sort_by(f64::total_cmp);
+        let value = sorted.get(count / 2)?.midpoint(sorted[(count - 1) / 2]);
+        // The chance that at most `below` of the values are under the true median.
+        let rare =
+            |&below: &usize| beta_reg((count - below) as f64, below as f64 + 1.0, 0.5) <= 0.025;
+        let cut = (0..count / 2).take_while(rare).last();
+        Some(Estimate {
+            value,
+            interval: cut.map(|cut| Interval { low: sorted[cut], high: sorted[count - 1 - cut] }),
+        })
+    }
+
     /// This figure, give or take `margin`.
     pub fn within(self, margin: f64) -> Estimate {
         let interval = Interval { low: self.value - margin, high: self.value + margin };
@@ -105,6 +121,14 @@ impl Estimate {
     pub fn margin(self) -> Option<f64> {
         self.interval.map(|interval| (interval.high - interval.low) / 2.0)
     }
+}
+
+/// The sample standard deviation of two or more `values`.
+pub fn standard_deviation(values: &[f64]) -> Option<f64> {
+    let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
+    (count > 1.0).then(|| {
+        (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt()
+    })
 }
 
 /// The quantile of Student's t with `freedom` (at least 1) degrees of freedom.
@@ -222,6 +246,16 @@ mod tests {
             let near = wilson(hits / trials, trials, 0.025);
             assert!((exact.high - near.high).abs() < 0.01 * (near.high - near.low), "{trials}");
         }
+    }
+
+    #[test]
+    fn a_median_has_the_interval_of_the_sign_test() {
+        let values: Vec<f64> = (1..=10).rev().map(f64::from).collect();
+        assert_eq!(
+            Estimate::median(&values),
+            Some(Estimate { value: 5.5, interval: Some(Interval { low: 2.0, high: 9.0 }) })
+        );
+        assert_eq!(Estimate::median(&values[5..]), Some(Estimate::point(3.0)));
     }
 
     #[test]

@@ -5,5 +5,7 @@ mod interval;
 mod warmup;
 
 pub use histogram::Histogram;
-pub use interval::{Estimate, Interval, Ratio, Verdict, binomial_interval, student_quantile};
+pub use interval::{
+    Estimate, Interval, Ratio, Verdict, binomial_interval, standard_deviation, student_quantile,
+};
 pub use warmup::settling_bins;

@@ -52,7 +52,10 @@ impl fmt::Display for Cover {
         match self {
             Cover::Model => write!(f, "the model as given"),
             Cover::OneReplication => {
-                write!(f, "nothing: instances that share a queue need 2 or more `replications`")
+                write!(
+                    f,
+                    "nothing: instances that share a queue or a random workflow need 2 or more `replications`"
+                )
             }
             Cover::Unstable => write!(
                 f,
@@ -65,7 +68,7 @@ impl fmt::Display for Cover {
             Cover::NewCallers(count) => write!(f, "new callers, on the evidence of {count} users"),
             Cover::IndependentCalls(count) => write!(
                 f,
-                "calls that are independent of each other, on the evidence of {count} records"
+                "calls that are independent of each other, on the evidence of about {count} records"
             ),
         }
     }
@@ -82,7 +85,7 @@ fn student(parts: &[Ratio], risk: f64) -> Option<Interval> {
 
 /// Bounds on a workflow's share on time, for the model as given, with `risk` at each end.
 ///
-/// Independent instances are binomial trials. Those that share a queue miss in bursts, so the t
+/// Independent instances are binomial trials. Those that share a queue or a generated workflow miss in bursts, so the t
 /// interval over replications is used; since that collapses when misses are rare, it is widened to
 /// a binomial interval on as many trials as the instances are worth.
 pub(super) fn on_time_bounds(
@@ -94,7 +97,7 @@ pub(super) fn on_time_bounds(
     let shares = runs.of_workflow(workflow, "on_time_rate");
     let pooled = Ratio::pooled(&shares);
     let share = pooled.value()?;
-    if !model.queues(&model.workflows[workflow]) {
+    if !model.queues(&model.workflows[workflow]) && !model.is_generated() {
         return Some(binomial_interval(share, pooled.count, risk));
     }
     let between = student(&shares, risk)?;

@@ -57,6 +57,12 @@ impl Frame {
         Frame { axes: axes.to_vec(), records }
     }
 
+    /// The same table with the rows of `other` too.
+    pub fn joined(mut self, other: Frame) -> Frame {
+        self.records.extend(other.records);
+        self
+    }
+
     /// The columns that tell rows of one metric apart: the swept keys, `policy` and `scope`.
     pub fn columns(&self) -> Vec<&str> {
         self.axes.iter().map(String::as_str).chain(["policy", "scope"]).collect()

@@ -1,6 +1,7 @@
 //! The figures of one replication.
 
 use crate::model::{Model, Workflow};
+use crate::plan::{Plan, WorkflowPlan};
 use crate::sim::{CallTally, Outcome, Tally, WorkflowTally};
 use crate::stats::Ratio;
 
@@ -12,6 +13,8 @@ pub(super) enum Part {
     Service(usize),
     Pool(usize),
 }
+
+pub(super) type Key = (Part, &'static str);
 
 pub(super) const QUANTILES: [(&str, f64); 4] =
     [("latency_p50", 0.5), ("latency_p90", 0.9), ("latency_p99", 0.99), ("latency_p999", 0.999)];
@@ -43,15 +46,53 @@ struct ActivitySums {
 /// Calls `each` with every figure. Which figures there are depends on the model alone.
 pub(super) fn measure(
     model: &Model,
-    tally: &Tally,
+    plan: &Plan,
+    tally: Option<&Tally>,
     mut each: impl FnMut(Part, &'static str, Ratio),
 ) {
+    for (index, (workflow, plan)) in model.workflows.iter().zip(&plan.workflows).enumerate() {
+        let mut each = |metric, ratio| each(Part::Workflow(index), metric, ratio);
+        tally
+            .inspect(|tally| measure_workflow(model, workflow, &tally.workflows[index], &mut each));
+        measure_plan(plan, each);
+    }
+    let Some(tally) = tally else { return };
+    // Generated activities have other services in each replication.
+    if !model.is_generated() {
+        measure_calls(model, tally, &mut each);
+    }
+    measure_pools(model, tally, each);
+}
+
+/// Whether a figure comes from formulas rather than from a run.
+pub(super) fn is_planned(metric: &str) -> bool {
+    ["predict", "best_attainable", "infeasible"].iter().any(|start| metric.starts_with(start))
+}
+
+fn measure_plan(plan: &WorkflowPlan, mut each: impl FnMut(&'static str, Ratio)) {
+    let mut each =
+        |metric, value: Option<f64>| each(metric, value.map_or(Ratio::default(), Ratio::single));
+    each("predicted_on_time_rate", plan.prediction.and_then(|prediction| prediction.on_time_rate));
+    each("predicted_calls", plan.prediction.map(|prediction| prediction.calls));
+    each("predicted_cost", plan.prediction.map(|prediction| prediction.cost));
+    each("best_attainable_on_time_rate", plan.best_attainable);
+    each("infeasible_steps", plan.infeasible().map(|count| count as f64));
+    let flag = |set: bool| {
+        (set && (plan.prediction.is_some() || plan.best_attainable.is_some())).then_some(1.0)
+    };
+    each("prediction_assumes_independence", flag(plan.caveats.dependent));
+    each("prediction_assumes_no_waiting", flag(plan.caveats.waits));
+    each("prediction_assumes_no_change", flag(plan.caveats.changes));
+    each(
+        "prediction_is_lower_bound",
+        flag(plan.prediction.is_some_and(|prediction| prediction.at_least)),
+    );
+}
+
+fn measure_calls(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'static str, Ratio)) {
     let mut activities = vec![ActivitySums::default(); model.activities.len()];
     let mut services = vec![CallTally::default(); model.services.len()];
     for (index, (workflow, counted)) in model.workflows.iter().zip(&tally.workflows).enumerate() {
-        measure_workflow(model, workflow, counted, |metric, ratio| {
-            each(Part::Workflow(index), metric, ratio)
-        });
         for (&activity, step) in workflow.steps().iter().zip(&counted.steps) {
             let sums = &mut activities[activity];
             (sums.replies, sums.latency, sums.misses) = (
@@ -83,6 +124,9 @@ pub(super) fn measure(
         each("surplus_replies", count(calls.surplus));
         each("busy_time", Ratio::single(seconds(calls.work)));
     }
+}
+
+fn measure_pools(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'static str, Ratio)) {
     for (index, (pool, counted)) in model.pools.iter().zip(&tally.pools).enumerate() {
         let mut each = |metric, ratio| each(Part::Pool(index), metric, ratio);
         let ([mut calls, later], window) = (counted.halves, seconds(counted.window));

@@ -3,6 +3,8 @@
 //! Results do not depend on the number of threads, timings aside. Work runs on the current
 //! [`rayon`] thread pool.
 
+mod claims;
+mod contest;
 mod evidence;
 mod frame;
 mod metrics;
@@ -11,17 +13,20 @@ mod results;
 mod stability;
 mod warmup;
 
+pub use claims::{Finding, Judged, judge};
 pub use evidence::{Cover, Judgement};
 pub use frame::{Frame, Record};
 pub use results::{Difference, PointResult, PolicyResult, Row, Scope, Tail};
 
 use crate::engine::Time;
 use crate::model::{Experiment, Fault, Point, PolicySettings};
-use crate::plan::{self, Plan};
+use crate::plan::{self, Cache};
 use crate::sim::{self, Ended, Options, Simulator, Watch};
+use contest::Contest;
 use rayon::prelude::*;
-use replications::Replications;
-use std::time::Instant;
+
+/// The most points of a generated model that are run together.
+const GROUP: usize = 256;
 
 /// Why a study cannot be run.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -34,13 +39,17 @@ pub enum Error {
     Simulation(#[from] sim::Error),
 }
 
-/// How a study is run. Nothing here changes a policy's results.
+/// How a study is run. Nothing here changes a figure.
 #[derive(Clone, Copy, Default)]
 pub struct Settings<'a> {
     /// The policies to run, by name; all if empty.
     pub only: &'a [String],
+    /// Whether policies are planned and predicted, and not simulated.
+    pub plan_only: bool,
     /// Whether every event goes through the calendar, with no running ahead.
     pub calendar_only: bool,
+    /// Whether rows keep each replication's value, which claims need.
+    pub keep_replications: bool,
     /// Called from any thread with each further share of a point's work that is done.
     pub progress: Option<&'a (dyn Fn(f64) + Sync)>,
 }
@@ -52,15 +61,30 @@ impl Settings<'_> {
     }
 }
 
+/// Runs `each` on any free thread, and returns the results in order, or the first error in order.
+fn try_each<T: Send, U: Send, E: Send>(
+    items: impl IndexedParallelIterator<Item = T>,
+    each: impl Fn(T) -> Result<U, E> + Sync + Send,
+) -> Result<Vec<U>, E> {
+    items.with_max_len(1).map(each).collect::<Vec<_>>().into_iter().collect()
+}
+
 /// Runs every point of a sweep.
 ///
 /// # Errors
 /// That of the first point that cannot be run.
 pub fn sweep(points: &[Point], settings: Settings) -> Result<Vec<PointResult>, Error> {
-    let run = |point: &Point| {
-        Ok(PointResult { values: point.values.clone(), ..compare(&point.experiment, settings)? })
-    };
-    points.par_iter().with_max_len(1).map(run).collect::<Vec<_>>().into_iter().collect()
+    let experiments: Vec<&Experiment> = points.iter().map(|point| &point.experiment).collect();
+    let (size, cache) = (
+        if experiments.iter().any(|e| e.model.is_generated()) { GROUP } else { 1 },
+        Cache::default(),
+    );
+    let groups =
+        try_each(experiments.par_chunks(size), |group| run_group(group, &cache, settings))?;
+    let results = groups.into_iter().flatten().zip(points);
+    Ok(results
+        .map(|(result, point)| PointResult { values: point.values.clone(), ..result })
+        .collect())
 }
 
 /// Compares the policies of one experiment.
@@ -68,37 +92,25 @@ pub fn sweep(points: &[Point], settings: Settings) -> Result<Vec<PointResult>, E
 /// # Errors
 /// If it is not valid, or simulated time runs out or stands still.
 pub fn compare(experiment: &Experiment, settings: Settings) -> Result<PointResult, Error> {
-    experiment.validate().map_err(Error::Invalid)?;
-    // The pilot sees every policy, so that leaving one out does not change the others' results.
-    let needed =
-        |policy: &&PolicySettings| settings.includes(policy) || warmup::needs_pilot(experiment);
-    let timed_plan = |policy| {
-        let started = Instant::now();
-        (policy, plan::plan(&experiment.model, policy), started.elapsed())
+    Ok(run_group(&[experiment], &Cache::default(), settings)?.remove(0))
+}
+
+/// Runs a replication at all points before the next, since they draw the same workflow and can share
+/// the work of planning it.
+fn run_group(
+    group: &[&Experiment],
+    cache: &Cache,
+    settings: Settings,
+) -> Result<Vec<PointResult>, Error> {
+    let contests =
+        try_each(group.par_iter(), |experiment| Contest::new(experiment, cache, settings))?;
+    let run = |replication: u32| {
+        let cache = Cache::default();
+        try_each(contests.par_iter(), |contest| contest.run(replication, &cache)).map(drop)
     };
-    let mut plans: Vec<_> = experiment.policies.par_iter().filter(needed).map(timed_plan).collect();
-    let warmup = warmup::choose(
-        experiment,
-        &plans.iter().map(|(_, plan, _)| &plan.policy).collect::<Vec<_>>(),
-    )?;
-    plans.retain(|(policy, ..)| settings.includes(policy));
-
-    let options = Options { run_ahead: !settings.calendar_only, ..options(experiment, warmup) };
-    let share = 1.0 / plans.len() as f64;
-    let progress =
-        |done: f64| settings.progress.into_iter().for_each(|progress| progress(done * share));
-    let runs = plans
-        .par_iter()
-        .with_max_len(1)
-        .map(|(_, plan, _)| Replications::run(experiment, &plan.policy, options, &progress));
-    let runs = runs.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>, _>>()?;
-
-    let results = plans.into_iter().zip(&runs).map(|((policy, plan, planning), runs)| {
-        results::summarise(experiment, &policy.name, plan, planning, runs)
-    });
-    let policies: Vec<PolicyResult> = results.collect();
-    let differences = results::differences(&experiment.model, &policies, &runs);
-    Ok(PointResult { values: Vec::new(), warmup, policies, differences })
+    let replications = contests.iter().map(Contest::replications).max().unwrap_or(0);
+    try_each((0..replications).into_par_iter(), run)?;
+    Ok(contests.into_iter().map(Contest::finish).collect())
 }
 
 fn options(experiment: &Experiment, warmup: Time) -> Options {
@@ -114,17 +126,29 @@ fn options(experiment: &Experiment, warmup: Time) -> Options {
 /// measured instance. Draws are keyed, so these are the very same instances.
 ///
 /// # Errors
-/// If `plan` is not for this experiment.
+/// If `result` is not of this experiment.
 pub fn instances(
     experiment: &Experiment,
-    plan: &Plan,
+    result: &PolicyResult,
     warmup: Time,
     mut each: impl FnMut(u32, &Ended),
 ) -> Result<(), Error> {
-    let simulator = Simulator::new(&experiment.model, &plan.policy, options(experiment, warmup))?;
+    let settings = experiment.policies.iter().find(|policy| policy.name == result.name);
     for replication in 0..experiment.replications {
-        let watch = Watch { ended: Some(&mut |ended| each(replication, ended)), progress: None };
-        simulator.watch(experiment.seed, replication, watch)?;
+        let model = experiment.model.generate(experiment.seed, replication);
+        let own = settings
+            .filter(|_| model.is_generated())
+            .map(|settings| plan::plan(&model, settings, experiment.seed));
+        let simulator = Simulator::new(
+            &model,
+            &own.as_ref().unwrap_or(&result.plan).policy,
+            options(experiment, warmup),
+        )?;
+        simulator.watch(
+            experiment.seed,
+            replication,
+            Watch { ended: Some(&mut |ended| each(replication, ended)), progress: None },
+        )?;
     }
     Ok(())
 }

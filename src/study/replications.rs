@@ -1,23 +1,50 @@
 //! The replications of one policy, kept as a few figures each and one merged tally.
 
-use super::metrics::{Part, measure};
-use crate::model::Experiment;
-use crate::policy::Policy;
-use crate::sim::{self, CallTally, Options, Simulator, Tally, Watch};
+use super::metrics::{Key, Part, measure};
+use crate::model::Model;
+use crate::plan::Plan;
+use crate::sim::{CallTally, Tally};
 use crate::stats::{Histogram, Ratio};
-use rayon::prelude::*;
-use std::cell::Cell;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// What is kept of one replication.
 pub(super) struct Sample {
+    pub replication: u32,
     /// In the order of [`Replications::keys`].
     pub figures: Vec<Ratio>,
     /// For each pool, the calls of the earlier and of the later instances.
     pub halves: Vec<[CallTally; 2]>,
     pub overflowed: bool,
-    pub elapsed: Duration,
+    /// How long it took to plan, and to simulate.
+    pub elapsed: [Duration; 2],
+}
+
+impl Sample {
+    /// The first replication also gives the keys of the figures.
+    pub fn new(
+        model: &Model,
+        plan: &Plan,
+        tally: Option<&Tally>,
+        replication: u32,
+        elapsed: [Duration; 2],
+    ) -> (Sample, Vec<Key>) {
+        let (mut keys, mut figures) = (Vec::new(), Vec::new());
+        measure(model, plan, tally, |part, metric, figure| {
+            keys.extend((replication == 0).then_some((part, metric)));
+            figures.push(figure);
+        });
+        let halves = tally.iter().flat_map(|tally| &tally.pools).map(|pool| pool.halves).collect();
+        (
+            Sample {
+                replication,
+                figures,
+                halves,
+                overflowed: tally.is_some_and(|tally| tally.overflowed),
+                elapsed,
+            },
+            keys,
+        )
+    }
 }
 
 /// What is summed over the replications of one workflow. Sums of integers need no fixed order.
@@ -32,63 +59,17 @@ pub(super) struct Merged {
 
 #[derive(Default)]
 pub(super) struct Replications {
-    pub keys: Vec<(Part, &'static str)>,
+    pub keys: Vec<Key>,
     pub samples: Vec<Sample>,
     pub workflows: Vec<Merged>,
 }
 
 impl Replications {
-    /// `progress` is told of each further share of the replications that is done.
-    pub fn run(
-        experiment: &Experiment,
-        policy: &Policy,
-        options: Options,
-        progress: &(dyn Fn(f64) + Sync),
-    ) -> Result<Self, sim::Error> {
-        let model = &experiment.model;
-        let simulator = Simulator::new(model, policy, options)?;
-        let merged = Mutex::new(Replications {
-            workflows: vec![Merged::default(); model.workflows.len()],
-            ..Self::default()
-        });
-        let expected: f64 =
-            model.workflows.iter().filter_map(|workflow| workflow.expected_instances()).sum();
-        let replicate = |replication: u32| {
-            let (started, left) = (Instant::now(), Cell::new(1.0));
-            let advance = |share: f64| {
-                progress(
-                    share.min(left.replace((left.get() - share).max(0.0)))
-                        / f64::from(experiment.replications),
-                )
-            };
-            let measured = |instances: u64| advance(instances as f64 / expected.max(1.0));
-            let tally = simulator.watch(
-                experiment.seed,
-                replication,
-                Watch { ended: None, progress: Some(&measured) },
-            )?;
-            advance(1.0);
-            let (elapsed, mut keys, mut figures) = (started.elapsed(), Vec::new(), Vec::new());
-            measure(model, &tally, |part, metric, figure| {
-                keys.extend((replication == 0).then_some((part, metric)));
-                figures.push(figure);
-            });
-            let mut merged = merged.lock().expect("no thread panics");
-            merged.keys.append(&mut keys);
-            merged.merge(experiment, &tally);
-            let halves = tally.pools.iter().map(|pool| pool.halves).collect();
-            Ok(Sample { figures, halves, overflowed: tally.overflowed, elapsed })
-        };
-        let samples: Vec<_> =
-            (0..experiment.replications).into_par_iter().with_max_len(1).map(replicate).collect();
-        Ok(Replications {
-            samples: samples.into_iter().collect::<Result<_, _>>()?,
-            ..merged.into_inner().expect("no thread panics")
-        })
-    }
-
-    fn merge(&mut self, experiment: &Experiment, tally: &Tally) {
-        let model = &experiment.model;
+    pub fn add(&mut self, model: &Model, sample: Sample, keys: Vec<Key>, tally: Option<&Tally>) {
+        self.samples.push(sample);
+        self.keys.extend(keys);
+        let Some(tally) = tally else { return };
+        self.workflows.resize(model.workflows.len(), Merged::default());
         for ((merged, counted), workflow) in
             self.workflows.iter_mut().zip(&tally.workflows).zip(&model.workflows)
         {

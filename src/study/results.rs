@@ -1,16 +1,16 @@
 //! What a study returns, and how it is summed up from the replications.
 
+use super::Settings;
 use super::evidence::{self, Judgement};
-use super::metrics::{Part, QUANTILES};
+use super::metrics::{Part, QUANTILES, is_planned};
 use super::replications::{Merged, Replications};
 use super::stability::unstable_pools;
 use crate::engine::Time;
-use crate::model::{Experiment, Model};
+use crate::model::Model;
 use crate::plan::Plan;
-use crate::stats::{Estimate, Interval, Ratio};
+use crate::stats::{Estimate, Interval, Ratio, standard_deviation};
 use serde::Serialize;
 use std::borrow::Cow;
-use std::time::Duration;
 
 /// With more policies than this, each is compared with the first alone.
 const ALL_PAIRS: usize = 12;
@@ -109,6 +109,21 @@ pub struct Row {
     /// Its value and interval.
     #[serde(flatten)]
     pub estimate: Estimate,
+    /// Its value in each replication, NaN where it has none, if those were kept.
+    #[serde(skip)]
+    pub replications: Vec<f64>,
+}
+
+impl Row {
+    /// A row without its replications.
+    pub fn new(scope: Scope, metric: impl Into<Cow<'static, str>>, estimate: Estimate) -> Row {
+        Row { scope, metric: metric.into(), estimate, replications: Vec::new() }
+    }
+
+    fn with(self, column: &[Ratio], settings: Settings) -> Row {
+        let kept = column.iter().filter(|_| settings.keep_replications);
+        Row { replications: kept.map(|ratio| ratio.value().unwrap_or(f64::NAN)).collect(), ..self }
+    }
 }
 
 /// A figure of one policy, less that of another on the same draws.
@@ -149,7 +164,9 @@ fn held_up(model: &Model, plan: &Plan, pools: &[usize]) -> Vec<Part> {
 fn estimate(model: &Model, runs: &Replications, index: usize) -> Option<Estimate> {
     let ((part, metric), column) = (runs.keys[index], runs.column(index));
     let mut estimate = Estimate::mean(&column)?;
-    if let Part::Workflow(workflow) = part {
+    if is_planned(metric) {
+        estimate.interval = estimate.interval.filter(|_| model.is_generated());
+    } else if let Part::Workflow(workflow) = part {
         let latency = &runs.workflows[workflow].latency;
         if let Some(&(_, share)) = QUANTILES.iter().find(|&&(name, _)| name == metric) {
             let pooled = Estimate::point(latency.quantiles([share])?[0].secs());
@@ -172,35 +189,45 @@ fn estimate(model: &Model, runs: &Replications, index: usize) -> Option<Estimate
 }
 
 pub(super) fn summarise(
-    experiment: &Experiment,
+    model: &Model,
     name: &str,
     plan: Plan,
-    planning: Duration,
     runs: &Replications,
+    settings: Settings,
 ) -> PolicyResult {
-    let model = &experiment.model;
-    let unstable = unstable_pools(model, &plan.policy, runs);
+    let unstable =
+        if settings.plan_only { Vec::new() } else { unstable_pools(model, &plan.policy, runs) };
     let held_up = held_up(model, &plan, &unstable);
     let mut rows = Vec::new();
     for (index, &(part, metric)) in runs.keys.iter().enumerate() {
         // These figures grow with the length of an unstable run, so they must not pass for steady ones.
         let grows =
             ["latency_", "wait_mean", "queue_"].iter().any(|start| metric.starts_with(start));
-        let metric = if grows && held_up.contains(&part) {
+        let name: Cow<str> = if grows && held_up.contains(&part) {
             format!("transient_{metric}").into()
         } else {
             metric.into()
         };
-        rows.extend(estimate(model, runs, index).map(|estimate| Row {
-            scope: Scope::of(model, part),
-            metric,
-            estimate,
-        }));
-        if matches!(part, Part::Pool(_) | Part::Workflow(_))
-            && runs.keys.get(index + 1).is_none_or(|next| next.0 != part)
+        let (scope, column) = (Scope::of(model, part), runs.column(index));
+        rows.extend(
+            estimate(model, runs, index)
+                .map(|estimate| Row::new(scope.clone(), name, estimate).with(&column, settings)),
+        );
+        if model.is_generated()
+            && ["predicted_calls", "predicted_cost", "cost_mean"].contains(&metric)
         {
-            let estimate = Estimate::point(held_up.contains(&part).into());
-            rows.push(Row { scope: Scope::of(model, part), metric: "unstable".into(), estimate });
+            let values: Vec<f64> = column.iter().filter_map(|ratio| ratio.value()).collect();
+            rows.extend(
+                Estimate::median(&values)
+                    .map(|median| Row::new(scope.clone(), format!("{metric}_median"), median)),
+            );
+            rows.extend(
+                standard_deviation(&values)
+                    .map(|sd| Row::new(scope.clone(), format!("{metric}_sd"), Estimate::point(sd))),
+            );
+        }
+        if metric == "arrived" || metric == "utilization" {
+            rows.push(Row::new(scope, "unstable", Estimate::point(held_up.contains(&part).into())));
         }
     }
     let judge =
@@ -209,28 +236,29 @@ pub(super) fn summarise(
         name: name.into(),
         plan,
         rows,
-        timing: timing(planning, runs),
-        judgements: (0..model.workflows.len()).filter_map(judge).collect(),
+        timing: timing(model, runs, settings),
+        judgements: (0..runs.workflows.len()).filter_map(judge).collect(),
         unstable: unstable.iter().map(|&pool| model.pools[pool].name.clone()).collect(),
         overflowed: runs.samples.iter().any(|sample| sample.overflowed),
         tails: runs.workflows.iter().map(tail).collect(),
     }
 }
 
-fn timing(planning: Duration, runs: &Replications) -> Vec<Row> {
-    let seconds: f64 = runs.samples.iter().map(|sample| sample.elapsed.as_secs_f64()).sum();
-    let instances: u64 = runs.workflows.iter().map(|workflow| workflow.arrived).sum();
-    let figures = [
-        ("plan_seconds", planning.as_secs_f64()),
-        ("simulate_seconds", seconds),
-        ("instances_per_second", instances as f64 / seconds),
-    ];
-    let row = |(metric, value): (&'static str, f64)| Row {
-        scope: Scope("all".into()),
-        metric: metric.into(),
-        estimate: Estimate::point(value),
-    };
-    figures.into_iter().map(row).collect()
+fn timing(model: &Model, runs: &Replications, settings: Settings) -> Vec<Row> {
+    let row = |metric, estimate| Row::new(Scope("all".into()), metric, estimate);
+    let plans = runs.samples.iter().take(if model.is_generated() { usize::MAX } else { 1 });
+    let plans: Vec<Ratio> =
+        plans.map(|sample| Ratio::single(sample.elapsed[0].as_secs_f64())).collect();
+    let mut rows = Vec::from_iter(
+        Estimate::mean(&plans).map(|mean| row("plan_seconds", mean).with(&plans, settings)),
+    );
+    if !settings.plan_only {
+        let seconds: f64 = runs.samples.iter().map(|sample| sample.elapsed[1].as_secs_f64()).sum();
+        let instances: u64 = runs.workflows.iter().map(|workflow| workflow.arrived).sum();
+        rows.push(row("simulate_seconds", Estimate::point(seconds)));
+        rows.push(row("instances_per_second", Estimate::point(instances as f64 / seconds)));
+    }
+    rows
 }
 
 /// Keeps a point wherever the time or the share has moved by a visible step.
@@ -276,15 +304,10 @@ pub(super) fn differences(
             let gaps: Vec<Ratio> = paired
                 .filter_map(|(own, base)| Some(Ratio::single(own.value()? - base.value()?)))
                 .collect();
-            let margin = Estimate::mean(&gaps)
-                .and_then(Estimate::margin)
-                .filter(|_| metric != "latency_max");
+            let margin =
+                Estimate::mean(&gaps).and_then(Estimate::margin).filter(|_| own.interval.is_some());
             let gap = Estimate::point(own.value - base.value);
-            let row = Row {
-                scope,
-                metric: metric.into(),
-                estimate: margin.map_or(gap, |margin| gap.within(margin)),
-            };
+            let row = Row::new(scope, metric, margin.map_or(gap, |margin| gap.within(margin)));
             differences.push(Difference {
                 policy: policies[later].name.clone(),
                 baseline: policies[earlier].name.clone(),

@@ -1,5 +1,6 @@
 //! Chooses the warm-up from short pilot runs.
 
+use super::try_each;
 use crate::analysis::loads;
 use crate::engine::{Key, Time};
 use crate::model::{Arrivals, Experiment, Model, Warmup, Workflow};
@@ -24,6 +25,7 @@ pub(super) fn needs_pilot(experiment: &Experiment) -> bool {
         && experiment.horizon.is_none()
         && queueing().next().is_some()
         && model.workflows.iter().all(steady)
+        && model.services.iter().all(|service| service.changes.is_empty())
 }
 
 /// One warm-up for all `policies`: the longest that any needs.
@@ -31,11 +33,10 @@ pub(super) fn choose(experiment: &Experiment, policies: &[&Policy]) -> Result<Ti
     match experiment.warmup {
         Warmup::Fixed(warmup) => Ok(warmup),
         Warmup::Auto if !needs_pilot(experiment) => Ok(Time::ZERO),
-        Warmup::Auto => {
-            let needs: Vec<_> =
-                policies.par_iter().map(|policy| settle(experiment, policy)).collect();
-            needs.into_iter().try_fold(Time::ZERO, |longest, need| Ok(longest.max(need?)))
-        }
+        Warmup::Auto => Ok(try_each(policies.par_iter(), |policy| settle(experiment, policy))?
+            .into_iter()
+            .max()
+            .unwrap_or_default()),
     }
 }
 
@@ -44,8 +45,7 @@ fn rate(model: &Model, workflow: &Workflow) -> f64 {
     let Arrivals::Closed { clients, think } = &workflow.arrivals else {
         return workflow.arrivals.steady_rate().unwrap_or(0.0);
     };
-    let time =
-        |&activity: &usize| model.services[model.activities[activity].services[0]].time.mean();
+    let time = |&activity: &usize| model.usual_time(activity);
     let work: f64 = workflow
         .steps()
         .iter()
@@ -131,8 +131,7 @@ fn pilot(model: &Model, policy: &Policy, seed: u64, length: Time) -> Result<Pilo
                 .any(|calls| calls.delayed + calls.rejected > 0),
         ))
     };
-    let all: Vec<_> = (0..RUNS).into_par_iter().map(run).collect();
-    let all = all.into_iter().collect::<Result<Vec<_>, sim::Error>>()?;
+    let all = try_each::<_, _, sim::Error>((0..RUNS).into_par_iter(), run)?;
     pilot.interferes = all.iter().any(|&(_, interferes)| interferes);
     for workflow in 0..model.workflows.len() {
         let runs: Vec<_> = all.iter().map(|(series, _)| series[workflow]).collect();

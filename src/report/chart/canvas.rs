@@ -1,5 +1,6 @@
 //! Shapes and text in pixels, on plotters' SVG backend.
 
+use super::Series;
 use crate::report::text::printable;
 use plotters::coord::Shift;
 use plotters::element::{DashedPathElement, Drawable, PointCollection};
@@ -12,8 +13,10 @@ pub(super) const INK: RGBColor = RGBColor(34, 34, 34);
 pub(super) const MUTED: RGBColor = RGBColor(102, 102, 102);
 pub(super) const GRID: RGBColor = RGBColor(228, 228, 228);
 
+pub(super) const COLOURS: usize = 8;
+
 /// Okabe and Ito's colours, which people with any common colour blindness can tell apart.
-const PALETTE: [RGBColor; 8] = [
+const PALETTE: [RGBColor; COLOURS] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
@@ -24,8 +27,8 @@ const PALETTE: [RGBColor; 8] = [
     RGBColor(153, 153, 153),
 ];
 
-pub(super) fn colour(series: usize) -> RGBColor {
-    PALETTE[series % PALETTE.len()]
+pub(super) fn colour(series: &Series) -> RGBColor {
+    PALETTE[series.colour % COLOURS]
 }
 
 /// How text is set. Its size is in pixels.
@@ -98,13 +101,19 @@ impl<'a> Canvas<'a> {
         self.put(&DashedPathElement::new(points.to_vec(), 12, 7, colour.stroke_width(width)));
     }
 
-    /// A series' line. Once the colours have run out, it is dashed.
-    pub fn series_line(&self, points: &[Pixel], series: usize) {
-        if series < PALETTE.len() {
-            self.line(points, colour(series), 3)
-        } else {
-            self.dashes(points, colour(series), 3)
-        }
+    pub fn series_line(&self, points: &[Pixel], series: &Series) {
+        let (dash, gap) = match series.pattern % 4 {
+            0 => return self.line(points, colour(series), 3),
+            1 => (12, 7),
+            2 => (3, 5),
+            _ => (24, 6),
+        };
+        self.put(&DashedPathElement::new(
+            points.to_vec(),
+            dash,
+            gap,
+            colour(series).stroke_width(3),
+        ));
     }
 
     pub fn rectangle(&self, from: Pixel, to: Pixel, colour: RGBAColor) {
@@ -112,8 +121,8 @@ impl<'a> Canvas<'a> {
     }
 
     /// Each series has a shape of its own, so that a print in grey can be read.
-    pub fn marker(&self, (x, y): Pixel, series: usize) {
-        let corners: &[Pixel] = match series % 5 {
+    pub fn marker(&self, (x, y): Pixel, series: &Series) {
+        let corners: &[Pixel] = match series.shape % 5 {
             0 => return self.put(&Circle::new((x, y), 7, colour(series).filled())),
             1 => &[(-6, -6), (6, -6), (6, 6), (-6, 6)],
             2 => &[(0, -9), (8, 6), (-8, 6)],

@@ -2,10 +2,10 @@
 
 use super::canvas::{Canvas, GRID, INK, MUTED, Pixel, Type, colour, paint};
 use super::scale::Scale;
-use super::{Chart, Mark, Style, Unit};
+use super::{Chart, Mark, Series, Style, Unit};
 use crate::report::text::{number, percent, seconds};
-use plotters::style::Color;
 use plotters::style::text_anchor::HPos;
+use plotters::style::{Color, RGBAColor};
 
 const WIDTH: i32 = 1280;
 const HEIGHT: i32 = 800;
@@ -30,11 +30,10 @@ pub(super) fn svg(chart: &Chart) -> String {
     let named = chart.series.len() > 1
         || chart.style == Style::Lines && chart.series.iter().any(|s| !s.name.is_empty());
     let names = chart.series.iter().map(|series| TICK.width(&series.name));
-    let legend = if named { names.max().unwrap_or(0).min(360) + 76 } else { 12 };
+    let legend = if named { names.max().unwrap_or(0).min(390) + 76 } else { 12 };
     let right = WIDTH - MARGIN - legend;
-    let bars = chart.categories.len() as i32
-        * (chart.series.len() as i32 * bar_width(chart) + bar_width(chart) / 2);
-    let height = if chart.style == Style::Bars { TOP + bars + BOTTOM } else { HEIGHT };
+    let bars = chart.categories.len() as i32 * group_width(chart);
+    let height = if chart.categories.is_empty() { HEIGHT } else { TOP + bars + BOTTOM };
     let height = height.max(TOP + 34 * chart.series.len() as i32 + MARGIN);
     paint((WIDTH, height), |canvas| {
         let mut notes = chart.notes.clone();
@@ -52,23 +51,36 @@ pub(super) fn svg(chart: &Chart) -> String {
             HPos::Left,
         );
         match chart.style {
-            Style::Bars => draw_bars(canvas, chart, right, TOP + bars),
+            Style::Bars | Style::Spans(_) => draw_bars(canvas, chart, right, TOP + bars),
             _ => draw_lines(canvas, chart, right, height - BOTTOM),
         }
         for (index, series) in chart.series.iter().enumerate().filter(|_| named) {
             let (x, y) = (right + 26, TOP + 12 + 34 * index as i32);
             match chart.style {
-                Style::Bars => {
-                    canvas.rectangle((x + 12, y - 10), (x + 38, y + 10), colour(index).into())
+                Style::Bars | Style::Spans(_) => {
+                    canvas.rectangle((x + 12, y - 10), (x + 38, y + 10), shade(series))
                 }
-                _ => canvas.series_line(&[(x, y), (x + 38, y)], index),
+                _ => canvas.series_line(&[(x, y), (x + 38, y)], series),
             }
             if chart.style == Style::Lines {
-                canvas.marker((x + 19, y), index);
+                canvas.marker((x + 19, y), series);
             }
             canvas.text(&TICK.fit(&series.name, legend - 76), (x + 48, y), TICK, HPos::Left);
         }
     })
+}
+
+/// Bars have no pattern, and are paler in its place.
+fn shade(series: &Series) -> RGBAColor {
+    colour(series).mix(0.9 / (1.0 + 0.6 * series.pattern as f64))
+}
+
+/// The room for one category. Spans of all series share a row.
+fn group_width(chart: &Chart) -> i32 {
+    match chart.style {
+        Style::Spans(_) => bar_width(chart) + 4,
+        _ => chart.series.len() as i32 * bar_width(chart) + bar_width(chart) / 2,
+    }
 }
 
 fn bar_width(chart: &Chart) -> i32 {
@@ -91,7 +103,7 @@ fn value_scale(chart: &Chart) -> Scale {
     values.extend(chart.guides.iter().filter(|guide| !guide.on_x).map(|guide| guide.value));
     let (low, high) =
         values.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
-    values.extend((chart.style == Style::Bars || low < 0.4 * high).then_some(0.0));
+    values.extend((!chart.categories.is_empty() || low < 0.4 * high).then_some(0.0));
     values.extend((chart.style == Style::Tails).then_some(1.0));
     if chart.style == Style::Bars && chart.y.log {
         // The shortest bar needs some length.
@@ -186,19 +198,19 @@ fn draw_lines(canvas: &Canvas, chart: &Chart, right: i32, bottom: i32) {
         }
     }
     let place = |mark: &Mark| (x.pixel(mark.x, across), y.pixel(mark.y, up));
-    for (index, series) in chart.series.iter().enumerate() {
+    for series in &chart.series {
         if tails {
-            canvas.series_line(&steps(series.marks.iter().map(place), plot), index);
+            canvas.series_line(&steps(series.marks.iter().map(place), plot), series);
             continue;
         }
         for run in series.marks.split(|mark| !x.shows(mark.x) || !y.shows(mark.y)) {
-            canvas.series_line(&run.iter().map(place).collect::<Vec<_>>(), index);
+            canvas.series_line(&run.iter().map(place).collect::<Vec<_>>(), series);
             for mark in run {
                 let at = place(mark).0;
                 if let Some(interval) = mark.interval {
                     canvas.line(
                         &[interval.low, interval.high].map(|end| (at, y.pixel(end, up))),
-                        colour(index),
+                        colour(series),
                         2,
                     );
                     // An end beyond the scale gets no cap, since it is not where the line stops.
@@ -208,13 +220,13 @@ fn draw_lines(canvas: &Canvas, chart: &Chart, right: i32, bottom: i32) {
                     {
                         canvas.line(
                             &[at - 6, at + 6].map(|at| (at, y.pixel(end, up))),
-                            colour(index),
+                            colour(series),
                             2,
                         );
                     }
                 }
                 if series.marks.len() <= 60 {
-                    canvas.marker(place(mark), index);
+                    canvas.marker(place(mark), series);
                 }
             }
         }
@@ -243,15 +255,22 @@ fn draw_bars(canvas: &Canvas, chart: &Chart, right: i32, bottom: i32) {
         Unit::Seconds => seconds,
         Unit::Share => percent,
     };
+    let label = |mark: &Mark| {
+        if let Style::Spans(labels) = &chart.style {
+            labels[mark.x as usize].clone()
+        } else {
+            shown(mark.y)
+        }
+    };
     let labels =
-        chart.series.iter().flat_map(|series| &series.marks).map(|mark| TICK.width(&shown(mark.y)));
+        chart.series.iter().flat_map(|series| &series.marks).map(|mark| TICK.width(&label(mark)));
     let left = MARGIN
         + 13
         + chart.categories.iter().map(|name| TICK.width(name)).max().unwrap_or(0).min(380);
     let plot @ Plot { across, .. } =
         Plot { across: (left, right - labels.max().unwrap_or(0) - 10), up: (bottom, TOP) };
     draw_bottom_axis(canvas, &scale, plot);
-    let group = chart.series.len() as i32 * width + width / 2;
+    let group = group_width(chart);
     for (index, name) in (0..).zip(&chart.categories) {
         canvas.text(
             &TICK.fit(name, 380),
@@ -262,11 +281,24 @@ fn draw_bars(canvas: &Canvas, chart: &Chart, right: i32, bottom: i32) {
     }
     for (index, series) in chart.series.iter().enumerate() {
         for mark in &series.marks {
+            if let (Style::Spans(_), Some(span)) = (&chart.style, mark.interval) {
+                let (top, [from, to]) = (
+                    TOP + group * mark.x as i32 + 2,
+                    [span.low, span.high].map(|end| scale.pixel(end, across)),
+                );
+                canvas.rectangle(
+                    (from, top + 1),
+                    (to.max(from + 2), top + width - 1),
+                    shade(series),
+                );
+                canvas.text(&label(mark), (to + 10, top + width / 2), TICK, HPos::Left);
+                continue;
+            }
             let top = TOP + group * mark.x as i32 + width / 4 + width * index as i32;
             let (middle, [zero, mut end]) =
                 (top + width / 2, [0.0, mark.y].map(|value| scale.pixel(value, across)));
-            let shade = if index < 8 { 0.9 } else { 0.5 };
-            canvas.rectangle((zero, top + 1), (end, top + width - 1), colour(index).mix(shade));
+
+            canvas.rectangle((zero, top + 1), (end, top + width - 1), shade(series));
             if let Some(interval) = mark.interval.filter(|interval| interval.low < interval.high) {
                 let ends = [interval.low, interval.high].map(|end| scale.pixel(end, across));
                 canvas.line(&ends.map(|x| (x, middle)), INK, 2);
@@ -274,7 +306,7 @@ fn draw_bars(canvas: &Canvas, chart: &Chart, right: i32, bottom: i32) {
                     .for_each(|x| canvas.line(&[(x, middle - 7), (x, middle + 7)], INK, 2));
                 end = ends[1];
             }
-            canvas.text(&shown(mark.y), (end.max(zero) + 10, middle), TICK, HPos::Left);
+            canvas.text(&label(mark), (end.max(zero) + 10, middle), TICK, HPos::Left);
         }
     }
     draw_frame(canvas, plot);

@@ -29,7 +29,7 @@ pub struct Chart {
 }
 
 /// How marks are drawn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Style {
     /// Points with their intervals, joined by lines.
     Lines,
@@ -37,6 +37,8 @@ pub enum Style {
     Tails,
     /// Horizontal bars with their intervals and values.
     Bars,
+    /// Horizontal bars that cover their intervals, with a label for each category.
+    Spans(Vec<String>),
 }
 
 /// One axis.
@@ -68,6 +70,24 @@ pub struct Series {
     pub name: String,
     /// Its marks, by rising `x`.
     pub marks: Vec<Mark>,
+    /// The number of its colour.
+    pub colour: usize,
+    /// The number of its marker's shape.
+    pub shape: usize,
+    /// The number of its line's pattern; 0 is solid.
+    pub pattern: usize,
+}
+
+impl Series {
+    /// A series in the first colour.
+    pub fn new(name: impl Into<String>, marks: Vec<Mark>) -> Series {
+        Series { name: name.into(), marks, colour: 0, shape: 0, pattern: 0 }
+    }
+
+    /// With the look of series number `index`. Once the colours have run out, lines are dashed.
+    pub fn numbered(self, index: usize) -> Series {
+        Series { colour: index, shape: index, pattern: index / canvas::COLOURS, ..self }
+    }
 }
 
 /// One figure.

@@ -1,0 +1,89 @@
+//! Reads `[charts]` and `[[claims]]`.
+
+use super::field::{Field, Table};
+use crate::model::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
+
+fn text(table: &Table, key: &str) -> Option<String> {
+    table.get(key)?.text().map(Into::into)
+}
+
+/// The keys `scope`, `policy` and `at` of a table, with its metric under `metric`.
+fn selection(table: &Table, metric: &str) -> Option<Selection> {
+    let values = |field: Field| field.items(|value| Some(value.node.plain()));
+    let filters =
+        table.get("policy").map(|policy| ("policy", policy)).into_iter().chain(table.named("at"));
+    let only =
+        filters.map(|(key, field)| Some((key.into(), values(field)?))).collect::<Option<_>>()?;
+    Some(Selection {
+        metric: table.require(metric)?.text()?.into(),
+        scope: text(table, "scope"),
+        only,
+    })
+}
+
+pub(super) fn chart((name, field): (&str, Field)) -> Option<ChartSettings> {
+    let table =
+        field.table(&["x", "y", "title", "x_label", "scope", "policy", "at", "log_x", "log_y"]);
+    let [log_x, log_y] =
+        ["log_x", "log_y"].map(|key| table.get(key).and_then(Field::flag).unwrap_or(false));
+    let (x, y) = table.require("x").and_then(Field::text).zip(selection(&table, "y"))?;
+    Some(ChartSettings {
+        name: name.into(),
+        title: text(&table, "title"),
+        x: x.into(),
+        x_label: text(&table, "x_label"),
+        y,
+        log_x,
+        log_y,
+    })
+}
+
+fn quantity(field: Field) -> Option<Quantity> {
+    let (table, mut over) =
+        (field.table(&["metric", "scope", "policy", "at", "over"]), Reduce::Mean);
+    let words = [
+        ("mean", Reduce::Mean),
+        ("sum", Reduce::Sum),
+        ("lowest", Reduce::Lowest),
+        ("highest", Reduce::Highest),
+    ];
+    table.set(&mut over, "over", |field| field.word(&words));
+    Some(Quantity { selection: selection(&table, "metric")?, over })
+}
+
+pub(super) fn claim(field: Field) -> Option<Claim> {
+    const KINDS: [&str; 4] = ["near", "order", "ratio", "minimum"];
+    let table = field.table(&[&["claim", "paper"], &KINDS[..]].concat());
+    let (statement, given) =
+        table.require("claim").and_then(Field::text).zip(table.one_of(&KINDS))?;
+    let ranged = |more: &[&str]| {
+        let table = given.table(&[&["of", "min", "max"], more].concat());
+        let [min, max] = ["min", "max"].map(|key| table.get(key).and_then(Field::number));
+        if table.get("min").or(table.get("max")).is_none() {
+            table.one_of(&["min", "max"]);
+        }
+        Some((
+            table.require("of").and_then(quantity)?,
+            (min.unwrap_or(f64::NEG_INFINITY), max.unwrap_or(f64::INFINITY)),
+            table,
+        ))
+    };
+    let test = match given.key {
+        "order" => match given.list(|group| group.items(quantity))? {
+            groups if groups.len() > 1 && groups.iter().all(|group| !group.is_empty()) => {
+                Test::Order(groups)
+            }
+            _ => return given.refuse("needs at least two quantities"),
+        },
+        "near" => ranged(&[]).map(|(of, range, _)| Test::Near { of, range })?,
+        "ratio" => {
+            let (of, range, table) = ranged(&["to"])?;
+            Test::Ratio { of, to: quantity(table.require("to")?)?, range }
+        }
+        _ => {
+            let (of, range, table) = ranged(&["along"])?;
+            Test::Minimum { of: of.selection, along: table.require("along")?.text()?.into(), range }
+        }
+    };
+    Some(Claim { text: statement.into(), paper: text(&table, "paper").unwrap_or_default(), test })
+}

@@ -1,0 +1,125 @@
+//! One service at one step, and how its calls go.
+
+use super::program::NONE;
+use super::sampler::{Draw, Sampler};
+use crate::engine::{Chance, Key, Time};
+use crate::model::{Activity, Flow, Model, Response, Service, Workflow};
+use std::collections::HashMap;
+
+/// How a service behaves from some instant on.
+struct Behaviour<'a> {
+    from: Time,
+    sampler: Sampler<'a>,
+    scale: f64,
+    failure: Chance,
+}
+
+pub(super) struct Site<'a> {
+    first: Behaviour<'a>,
+    later: Vec<Behaviour<'a>>,
+    /// Whether a draw from the first sampler is all there is to a call.
+    plain: bool,
+    purpose: Key,
+    pub pool: u32,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(
+        model: &'a Model,
+        activity: &Activity,
+        service: &'a Service,
+        repeated: bool,
+        purpose: Key,
+    ) -> Self {
+        let behaviour = |from: Time| {
+            let (time, scale, failure) = service.behaviour_at(from);
+            Behaviour {
+                from,
+                sampler: Sampler::new(time, &model.data, repeated),
+                scale: scale * activity.scale,
+                failure: Chance::new(failure),
+            }
+        };
+        let (first, later): (_, Vec<_>) = (
+            behaviour(Time::ZERO),
+            service.changes.iter().map(|change| behaviour(change.at)).collect(),
+        );
+        let plain = later.is_empty() && first.scale == 1.0 && first.failure == Chance::NONE;
+        Site { first, later, plain, purpose, pool: service.pool.map_or(NONE, |pool| pool as u32) }
+    }
+
+    /// How a call that is made at `now` goes.
+    #[inline(always)]
+    pub fn respond(&self, draw: Draw, now: Time) -> Response {
+        match self.plain {
+            true => self.first.sampler.sample(draw, &mut draw.stream(self.purpose)),
+            false => self.respond_in_full(draw.key, draw.number, draw.round, now),
+        }
+    }
+
+    /// Failure is drawn after the time, so that it leaves the time as it was.
+    #[inline(never)]
+    fn respond_in_full(&self, key: Key, number: u64, round: u64, now: Time) -> Response {
+        let draw = Draw { key, number, round };
+        let behaviour = self.later[..self.later.partition_point(|later| later.from <= now)]
+            .last()
+            .unwrap_or(&self.first);
+        let mut stream = draw.stream(self.purpose);
+        let response = behaviour.sampler.sample(draw, &mut stream);
+        let time = response.time().scaled(behaviour.scale);
+        if response.replies() && !behaviour.failure.happens(&mut stream) {
+            Response::reply(time)
+        } else {
+            Response::silence(time)
+        }
+    }
+}
+
+/// For each step and listed service, whether another place in the flow has the first claim to that
+/// service's record in the instance's context. Draws must not depend on the policy, so the claim
+/// goes to the place likeliest to be called: the earliest in its list, then in the flow. Places in
+/// different branches of an `xor` do not compete.
+pub(super) fn repeated_calls(model: &Model, workflow: &Workflow) -> Vec<Vec<bool>> {
+    /// The branch taken at each enclosing `xor`, which is known by the number of its first step.
+    type Branches = Vec<(usize, usize)>;
+    fn walk(flow: &Flow, path: &mut Branches, paths: &mut Vec<Branches>) {
+        let first = paths.len();
+        match flow {
+            Flow::Step(_) => paths.push(path.clone()),
+            Flow::Xor(branches) => {
+                for (branch, (_, flow)) in branches.iter().enumerate() {
+                    path.push((first, branch));
+                    walk(flow, path, paths);
+                    path.pop();
+                }
+            }
+            _ => flow.parts().iter().for_each(|part| walk(part, path, paths)),
+        }
+    }
+    let mut paths = Vec::new();
+    walk(workflow.flow(), &mut Vec::new(), &mut paths);
+    let exclusive = |a: usize, b: usize| {
+        paths[a].iter().zip(&paths[b]).find(|(a, b)| a != b).is_some_and(|(a, b)| a.0 == b.0)
+    };
+
+    let (mut repeated, mut places) = (Vec::new(), Vec::new());
+    for (step, &activity) in workflow.steps().iter().enumerate() {
+        let services = &model.activities[activity].services;
+        repeated.push(vec![false; services.len()]);
+        let traced = services
+            .iter()
+            .enumerate()
+            .filter(|&(_, &s)| model.services[s].time.recorded().is_some());
+        places.extend(traced.map(|(position, &service)| (position, step, service)));
+    }
+    places.sort_unstable();
+    let mut claims: HashMap<usize, Vec<usize>> = HashMap::new();
+    for (position, step, service) in places {
+        let claims = claims.entry(service).or_default();
+        match claims.iter().all(|&other| exclusive(step, other)) {
+            true => claims.push(step),
+            false => repeated[step][position] = true,
+        }
+    }
+    repeated
+}

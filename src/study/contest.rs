@@ -1,0 +1,139 @@
+//! The policies of one experiment, from their plans to their results.
+
+use super::replications::{Replications, Sample};
+use super::results::{self, PointResult};
+use super::{Error, Settings, options, try_each, warmup};
+use crate::model::{Experiment, Model, PolicySettings};
+use crate::plan::{Cache, Plan, plan_with};
+use crate::sim::{Options, Simulator, Watch};
+use rayon::prelude::*;
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+struct Contender<'a> {
+    settings: &'a PolicySettings,
+    /// Its plan and how long that took; for a generated model, in the first replication.
+    plan: (Plan, Duration),
+    runs: Mutex<Replications>,
+}
+
+pub(super) struct Contest<'a> {
+    experiment: &'a Experiment,
+    settings: Settings<'a>,
+    options: Options,
+    contenders: Vec<Contender<'a>>,
+}
+
+fn timed_plan(
+    model: &Model,
+    policy: &PolicySettings,
+    seed: u64,
+    cache: &Cache,
+) -> (Plan, Duration) {
+    let started = Instant::now();
+    (plan_with(model, policy, seed, cache), started.elapsed())
+}
+
+impl<'a> Contest<'a> {
+    /// Plans the policies and chooses the warm-up.
+    pub fn new(
+        experiment: &'a Experiment,
+        cache: &Cache,
+        settings: Settings<'a>,
+    ) -> Result<Self, Error> {
+        experiment.validate().map_err(Error::Invalid)?;
+        // The pilot sees every policy, so that leaving one out does not change the others' results.
+        let piloted = !settings.plan_only && warmup::needs_pilot(experiment);
+        let model = experiment.model.generate(experiment.seed, 0);
+        let contender = |policy| Contender {
+            settings: policy,
+            plan: timed_plan(&model, policy, experiment.seed, cache),
+            runs: Mutex::default(),
+        };
+        let needed =
+            experiment.policies.par_iter().filter(|policy| piloted || settings.includes(policy));
+        let mut contenders: Vec<_> = needed.map(contender).collect();
+        let policies =
+            contenders.iter().filter(|_| piloted).map(|contender| &contender.plan.0.policy);
+        let warmup = warmup::choose(experiment, &policies.collect::<Vec<_>>())?;
+        contenders.retain(|contender| settings.includes(contender.settings));
+        let options = Options { run_ahead: !settings.calendar_only, ..options(experiment, warmup) };
+        Ok(Contest { experiment, settings, options, contenders })
+    }
+
+    pub fn replications(&self) -> u32 {
+        if self.settings.plan_only && !self.experiment.model.is_generated() {
+            1
+        } else {
+            self.experiment.replications
+        }
+    }
+
+    /// Runs one replication of every policy.
+    pub fn run(&self, replication: u32, cache: &Cache) -> Result<(), Error> {
+        if replication >= self.replications() {
+            return Ok(());
+        }
+        let (seed, units) =
+            (self.experiment.seed, f64::from(self.replications()) * self.contenders.len() as f64);
+        let model = self.experiment.model.generate(seed, replication);
+        let expected: f64 =
+            model.workflows.iter().filter_map(|workflow| workflow.expected_instances()).sum();
+        let run = |contender: &Contender| {
+            let own = (replication > 0 && model.is_generated())
+                .then(|| timed_plan(&model, contender.settings, seed, cache));
+            let ((plan, planning), started, left) =
+                (own.as_ref().unwrap_or(&contender.plan), Instant::now(), Cell::new(1.0));
+            let advance = |share: f64| {
+                let share = share.min(left.replace((left.get() - share).max(0.0)));
+                self.settings.progress.inspect(|progress| progress(share / units));
+            };
+            let simulate = || {
+                let measured = |instances: u64| advance(instances as f64 / expected.max(1.0));
+                Simulator::new(&model, &plan.policy, self.options)?.watch(
+                    seed,
+                    replication,
+                    Watch { ended: None, progress: Some(&measured) },
+                )
+            };
+            let tally = (!self.settings.plan_only).then(simulate).transpose()?;
+            advance(1.0);
+            let (sample, keys) = Sample::new(
+                &model,
+                plan,
+                tally.as_ref(),
+                replication,
+                [*planning, started.elapsed()],
+            );
+            contender.runs.lock().expect("no thread panics").add(
+                &model,
+                sample,
+                keys,
+                tally.as_ref(),
+            );
+            Ok(())
+        };
+        try_each(self.contenders.par_iter(), run).map(drop)
+    }
+
+    pub fn finish(self) -> PointResult {
+        let summarise = |Contender { settings, plan, runs }: Contender| {
+            let mut runs = runs.into_inner().expect("no thread panics");
+            runs.samples.sort_by_key(|sample| sample.replication);
+            (
+                results::summarise(
+                    &self.experiment.model,
+                    &settings.name,
+                    plan.0,
+                    &runs,
+                    self.settings,
+                ),
+                runs,
+            )
+        };
+        let (policies, runs): (Vec<_>, Vec<_>) = self.contenders.into_iter().map(summarise).unzip();
+        let differences = results::differences(&self.experiment.model, &policies, &runs);
+        PointResult { values: Vec::new(), warmup: self.options.warmup, policies, differences }
+    }
+}
