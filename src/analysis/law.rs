@@ -101,13 +101,35 @@ impl Law {
         self.failure + (1.0 - self.failure) * self.shape.late(time, self.scale)
     }
 
+    /// [`Law::late`] at the first `count` multiples of `tick`, from 0.
+    pub fn table(&self, tick: Time, count: usize) -> Vec<f64> {
+        let times = (0..count as u64).map(|cell| tick * cell);
+        let Shape::Listed(all) = &self.shape else {
+            return times.map(|time| self.late(time)).collect();
+        };
+        let mut early = 0;
+        let late = times.map(|time| {
+            early += all[early..]
+                .iter()
+                .take_while(|one| one.replies() && one.time().scaled(self.scale) <= time)
+                .count();
+            self.failure + (1.0 - self.failure) * ((all.len() - early) as f64 / all.len() as f64)
+        });
+        late.collect()
+    }
+
     /// A time of which every reply's is a multiple, given that `step` must be one too. It is 1 ns
     /// where there is nothing coarser.
     pub fn lattice(&self, step: Time) -> Time {
         let Shape::Listed(all) = &self.shape else { return Time(1) };
         let mut step = step.0;
-        for response in all.iter().take_while(|response| response.replies()) {
+        for response in all
+            .chunk_by(|a, b| a == b)
+            .map(|same| same[0])
+            .take_while(|response| response.replies())
+        {
             let mut other = response.time().scaled(self.scale).0;
+            other = other.checked_rem(step).unwrap_or(other);
             while other > 0 {
                 (step, other) = (other, step % other);
             }

@@ -7,6 +7,7 @@ use super::problem::Problem;
 use crate::engine::{Stream, below, exponential};
 use crate::model::{Annealing, Choice, Shift};
 use rand::Rng;
+use std::hint::select_unpredictable;
 
 /// The first temperature, as a share of the current cost, and how far it falls.
 const HOT: f64 = 0.015;
@@ -22,7 +23,7 @@ const LEAVE_OUT: f64 = 0.2;
 /// A search that starts near the answer has this share of the first temperature, and one in this
 /// many of the moves.
 const WARM: f64 = 0.5;
-const BRIEF: u32 = 50;
+const BRIEF: u32 = 100;
 
 /// Anneals from all services at 0, which must be feasible.
 pub(super) fn anneal(problem: Problem, settings: Annealing, stream: &mut Stream) -> Vec<u32> {
@@ -73,8 +74,11 @@ fn cool(
                 Shift::Random => {
                     below((f64::from(deadline) / (1.0 - LEAVE_OUT)) as usize + 1, stream) as u32
                 }
-                _ if stream.next_u64() & 1 == 0 => offset.saturating_sub(step),
-                _ => *offset + step,
+                _ => select_unpredictable(
+                    stream.next_u64() & 1 == 0,
+                    offset.saturating_sub(step),
+                    *offset + step,
+                ),
             }
             .min(deadline);
         }

@@ -4,18 +4,13 @@ use super::problem::{Problem, Tables};
 use super::{Stop, anneal, brute};
 use crate::analysis::Candidates;
 use crate::engine::{Key, Time};
-use crate::model::{Distribution, Losers, Method};
+use crate::model::{Losers, Method};
 use crate::policy::Schedule;
-use std::collections::HashMap;
-use std::fmt::Debug;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::OnceLock;
 
 /// The cells in a deadline, at least: for one search, and for each of the many along a curve.
 const FINE: u64 = 1_000;
 const COARSE: u64 = 250;
-
-/// A cache that has this many curves starts afresh, so that a long sweep does not fill the memory.
-const CACHED: usize = 512;
 
 /// From the tightest time that is feasible, a curve's rungs rise by these factors, so many times each.
 const RISING: [(f64, usize); 3] = [(1.02, 35), (1.04, 18), (1.08, 90)];
@@ -206,39 +201,5 @@ impl Curve {
             _ => (task.fewest(time), None),
         };
         Rung { cost: task.all.rough_cost(&schedule, task.losers), schedule, stop, shortfall }
-    }
-}
-
-/// A curve, and the distributions that its key knows by their addresses and must keep alive.
-type Entry = (Arc<Curve>, Vec<Distribution>);
-
-/// Curves that several plans can share.
-#[derive(Default)]
-pub struct Cache(Mutex<HashMap<String, Entry>>);
-
-impl Cache {
-    /// `settings` must tell apart all tasks that differ in more than their services' `times`.
-    pub(super) fn curve(
-        &self,
-        settings: impl Debug,
-        times: &[&Distribution],
-        task: impl FnOnce() -> Task,
-    ) -> Arc<Curve> {
-        let name = |time: &&Distribution| {
-            time.recorded()
-                .map_or_else(|| format!("{time:?}"), |trace| format!("{:p}", trace.responses))
-        };
-        let key = format!("{settings:?} {:?}", times.iter().map(name).collect::<Vec<_>>());
-        let entries = || self.0.lock().expect("no thread panics");
-        let known = entries().get(&key).map(|entry| entry.0.clone());
-        known.unwrap_or_else(|| {
-            let entry =
-                (Arc::new(Curve::new(task())), times.iter().map(|&time| time.clone()).collect());
-            let mut entries = entries();
-            if entries.len() >= CACHED {
-                entries.clear();
-            }
-            entries.entry(key).or_insert(entry).0.clone()
-        })
     }
 }

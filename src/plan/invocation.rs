@@ -1,7 +1,8 @@
 //! Plans how one workflow invokes its services: shares out its deadline and its target, and gives
 //! each step a schedule.
 
-use super::curve::{Cache, Curve, Recipe, Task};
+use super::cache::Cache;
+use super::curve::{Curve, Recipe, Task};
 use super::dynamic::{Allowance, Window, WindowStep};
 use super::predict::{self, Caveats};
 use super::{Slot, StepPlan, WorkflowPlan, proactive};
@@ -20,7 +21,7 @@ const MOVES: usize = 2_000;
 pub(super) struct Planner<'a> {
     pub model: &'a Model,
     pub settings: &'a PolicySettings,
-    pub key: Key,
+    pub seed: u64,
     pub cache: &'a Cache,
 }
 
@@ -45,6 +46,10 @@ impl Shares {
 }
 
 impl Planner<'_> {
+    fn key(&self) -> Key {
+        Key::new(self.seed).named("planning")
+    }
+
     fn activity(&self, workflow: &Workflow, step: usize) -> &Activity {
         &self.model.activities[workflow.steps()[step]]
     }
@@ -138,16 +143,11 @@ impl Planner<'_> {
 
         let candidates: Vec<&Candidates> =
             shares.curves.iter().map(|curve| &curve.task.all).collect();
-        let all: Vec<Schedule> =
-            candidates.iter().map(|all| Schedule::parallel(0..all.0.len())).collect();
         WorkflowPlan {
             prediction: (windows == 0)
                 .then(|| predict::predict(self.model, workflow, &candidates, &steps))
                 .flatten(),
-            best_attainable: predict::on_time(self.model, workflow, |step| {
-                (candidates[step], &all[step])
-            })
-            .map(|(chance, _)| chance),
+            best_attainable: predict::best_attainable(self.model, workflow, &candidates, self.seed),
             steps,
             caveats,
         }
@@ -241,7 +241,7 @@ impl Planner<'_> {
             None => {
                 let (step, stream) = (
                     |step: usize| (&*shares.curves[step], shares.visits[step]),
-                    &mut self.key.named(&workflow.name).stream(),
+                    &mut self.key().named(&workflow.name).stream(),
                 );
                 proactive::anneal(
                     &shares.timeline,
@@ -265,7 +265,7 @@ impl Planner<'_> {
             Some(planning) => Recipe::Search(planning.method),
         };
         let (most, key) =
-            (planning.and_then(|planning| planning.shortlist), self.key.named(&activity.name));
+            (planning.and_then(|planning| planning.shortlist), self.key().named(&activity.name));
         let services = activity.services.iter().map(|&service| {
             let service = &self.model.services[service];
             let (time, scale, failure) = service.behaviour_at(now);
@@ -332,7 +332,11 @@ impl Planner<'_> {
                     .collect()
             };
             let first_era = steps.iter().map(|&step| shares.curves[step].clone()).collect();
-            let curves = [first_era].into_iter().chain(changes.iter().map(era)).collect();
+            let eras = [first_era]
+                .into_iter()
+                .chain(changes.iter().map(era))
+                .map(|curves| self.cache.row(curves))
+                .collect();
             let (last, nominal) = (
                 spans[steps[steps.len() - 1]],
                 steps.iter().fold(Time::ZERO, |sum, &step| sum + shares.length(spans[step])),
@@ -343,15 +347,7 @@ impl Planner<'_> {
                 ),
                 None => Allowance::Until(proactive::end(last, |boundary| shares.times[boundary])),
             };
-            let key = self.key.named(&workflow.name).with(steps[0] as u64);
-            let window = Arc::new(Window::new(
-                (changes, curves),
-                nominal,
-                allowance,
-                deadline,
-                windows,
-                key,
-            ));
+            let window = Arc::new(Window { changes, eras, allowance, deadline, word: windows });
             for (position, &step) in steps.iter().enumerate() {
                 invocations[step] =
                     Invocation::Chosen(Arc::new(WindowStep { window: window.clone(), position }));

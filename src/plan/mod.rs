@@ -5,6 +5,7 @@
 
 mod anneal;
 mod brute;
+mod cache;
 mod curve;
 mod dynamic;
 mod invocation;
@@ -13,11 +14,11 @@ mod proactive;
 mod problem;
 
 pub use brute::Stop;
-pub use curve::Cache;
+pub use cache::Cache;
 pub use predict::{Caveats, Prediction};
 
 use crate::analysis::Expected;
-use crate::engine::{Key, Time};
+use crate::engine::Time;
 use crate::model::{Model, PolicySettings};
 use crate::policy::{Policy, Schedule};
 
@@ -38,7 +39,8 @@ pub struct WorkflowPlan {
     /// What the formulas give, where they apply.
     pub prediction: Option<Prediction>,
     /// For a workflow with a planner and a target, the chance of being on time if every service is
-    /// called at once, which no policy can beat. It has the assumptions of a [`Prediction`].
+    /// called at once, which no policy can beat. It is for calls that never wait; a joint
+    /// trace is replayed for it.
     pub best_attainable: Option<f64>,
     /// Where the model is not as the formulas assume.
     pub caveats: Caveats,
@@ -94,8 +96,7 @@ pub fn plan(model: &Model, settings: &PolicySettings, seed: u64) -> Plan {
 /// The same as [`plan`], sharing work with other plans through `cache`, which changes no result.
 pub fn plan_with(model: &Model, settings: &PolicySettings, seed: u64, cache: &Cache) -> Plan {
     let mut policy = Policy { invocations: Vec::new(), losers: settings.losers, memory: 0 };
-    let planner =
-        invocation::Planner { model, settings, key: Key::new(seed).named("planning"), cache };
+    let planner = invocation::Planner { model, settings, seed, cache };
     let workflows =
         model.workflows.iter().map(|workflow| planner.plan(workflow, &mut policy)).collect();
     Plan { policy, workflows }

@@ -2,9 +2,14 @@
 
 use super::StepPlan;
 use crate::analysis::{Candidates, chance_within, reach};
-use crate::model::{Distribution, Model, Workflow};
-use crate::policy::Schedule;
+use crate::engine::Time;
+use crate::model::{Arrivals, Distribution, Model, Workflow};
+use crate::policy::{Invocation, Policy, Schedule};
+use crate::sim::{Options, Outcome, Simulator};
 use serde::Serialize;
+
+/// The calls that are replayed to find the best attainable share.
+const REPLAYED_CALLS: f64 = 4e6;
 
 /// A workflow's figures, from formulas. They take calls to be independent and never to wait.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -44,7 +49,7 @@ impl Caveats {
 }
 
 /// The chance of being on time under each step's `schedule`, and whether it is a lower bound.
-pub(super) fn on_time<'a>(
+fn on_time<'a>(
     model: &Model,
     workflow: &Workflow,
     step: impl Fn(usize) -> (&'a Candidates, &'a Schedule),
@@ -75,4 +80,40 @@ pub(super) fn predict(
         calls: visits.iter().zip(&expected).map(|(visits, visit)| visits * visit.calls).sum(),
         cost: visits.iter().zip(&expected).map(|(visits, visit)| visits * visit.cost).sum(),
     })
+}
+
+/// The share on time if every service is called at once and none has to wait. Where calls depend on
+/// each other no formula gives it, so the trace is replayed.
+pub(super) fn best_attainable(
+    model: &Model,
+    workflow: &Workflow,
+    candidates: &[&Candidates],
+    seed: u64,
+) -> Option<f64> {
+    let all: Vec<Schedule> =
+        candidates.iter().map(|all| Schedule::parallel(0..all.0.len())).collect();
+    if !Caveats::of(model, workflow).dependent || model.is_generated() {
+        return on_time(model, workflow, |step| (candidates[step], &all[step]))
+            .map(|(chance, _)| chance);
+    }
+    let calls: f64 = workflow
+        .flow()
+        .visits()
+        .iter()
+        .zip(candidates)
+        .map(|(visits, all)| visits * all.0.len() as f64)
+        .sum();
+    let mut alone = workflow.clone();
+    (alone.arrivals, alone.duration, alone.start) = (Arrivals::Alone, None, Time::ZERO);
+    alone.instances = Some((REPLAYED_CALLS / calls).clamp(1e3, 5e5) as u64);
+    let mut idle = Model { workflows: vec![alone], ..model.clone() };
+    idle.services.iter_mut().for_each(|service| service.pool = None);
+    let policy = Policy {
+        invocations: vec![all.into_iter().map(Invocation::Fixed).collect()],
+        ..Policy::first(&idle)
+    };
+    let tally = Simulator::new(&idle, &policy, Options::default())
+        .and_then(|simulator| simulator.run(seed, u32::MAX))
+        .ok()?;
+    Some(tally.workflows[0].count(Outcome::OnTime) as f64 / tally.workflows[0].arrived() as f64)
 }

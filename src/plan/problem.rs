@@ -41,9 +41,8 @@ impl Tables {
     ) -> Tables {
         let (cells, chosen) =
             ((longest.0 / tick.0) as usize + 1, || candidates.iter().map(|&index| &all.0[index]));
-        let late = chosen().flat_map(|c| {
-            (0..cells as u64).map(|cell| if cell == 0 { 1.0 } else { c.law.late(tick * cell) })
-        });
+        let late = chosen()
+            .flat_map(|c| [1.0].into_iter().chain(c.law.table(tick, cells).into_iter().skip(1)));
         let prices: Vec<f64> =
             chosen().map(|c| if compensates { c.compensation } else { 0.0 }).collect();
         let silent: Vec<f64> = chosen().map(|c| c.law.late(Time::NEVER)).collect();
@@ -109,17 +108,24 @@ impl<'a> Problem<'a> {
     #[inline(always)]
     pub fn cost(&self, offsets: &[u32], called: &mut Called) -> f64 {
         let Tables { late, cells, weights, prices, silent, one_price, .. } = self.tables;
-        called.clear();
-        called.extend(
-            offsets.iter().copied().enumerate().filter(|&(_, offset)| offset < self.deadline),
-        );
+        called.resize(offsets.len(), (0, 0));
+        let mut count = 0;
+        for (service, &offset) in offsets.iter().enumerate() {
+            called[count] = (service, offset);
+            count += usize::from(offset < self.deadline);
+        }
+        called.truncate(count);
         let (mut cost, mut none) = (0.0, 1.0);
-        for &(service, offset) in &*called {
-            let others = called
-                .iter()
-                .map(|&(other, from)| late[other * cells + offset.saturating_sub(from) as usize]);
-            cost += weights[service] * others.product::<f64>();
-            none *= silent[service];
+        // Two services at a time, so that one's chain of products fills the waits of the other's.
+        for pair in called.chunks(2) {
+            let ((first, early), (second, later)) = (pair[0], pair[pair.len() - 1]);
+            let mut starts = (weights[first], if pair.len() == 2 { weights[second] } else { 0.0 });
+            for &(other, from) in &*called {
+                let late = |offset: u32| late[other * cells + offset.saturating_sub(from) as usize];
+                starts = (starts.0 * late(early), starts.1 * late(later));
+            }
+            cost += starts.0 + starts.1;
+            none *= pair.iter().map(|&(service, _)| silent[service]).product::<f64>();
         }
         cost - if *one_price { prices[0] * (1.0 - none) } else { self.winners_price(called) }
     }

@@ -127,7 +127,10 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
 
     let mut notes: Vec<String> = (!varies(&scope))
         .then(|| records[0].row.scope.0.replacen(':', " ", 1))
-        .filter(|scope| scope != "all")
+        .filter(|scope| {
+            scope != "all"
+                && frame.records.iter().any(|record| record.row.scope != records[0].row.scope)
+        })
         .into_iter()
         .collect();
     notes.extend(

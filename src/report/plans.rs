@@ -218,8 +218,11 @@ pub(super) fn caveat(
 
 /// Says that a planner could not meet a workflow's target, and what can be reached.
 pub(super) fn shortfall(workflow: &Workflow, plan: &WorkflowPlan) -> Option<String> {
-    let (count, target) = (plan.infeasible().filter(|&count| count > 0)?, workflow.target?);
-    let mark = if plan.caveats == Caveats::default() { "" } else { "*" };
+    let (count, target) = (plan.infeasible()?, workflow.target?);
+    if count == 0 && plan.best_attainable.is_none_or(|best| best >= target) {
+        return None;
+    }
+    let mark = if plan.caveats.waits || plan.caveats.changes { "*" } else { "" };
     let steps = format!(
         "{} of {} cannot meet {} share of the target",
         counted(count, "step", "steps"),

@@ -31,8 +31,11 @@ pub(super) fn number(value: f64) -> String {
 /// A share in percent, with three digits of whichever is smaller: the share or the rest.
 pub(super) fn percent(share: f64) -> String {
     let rest = share.min(1.0 - share).abs() * 100.0;
+    if rest > 0.0 && rest < 1e-6 {
+        return if share < 0.5 { "<0.000001%" } else { ">99.999999%" }.into();
+    }
     let decimals =
-        if rest > 0.0 { (2.0 - rest.log10().floor()).clamp(0.0, 9.0) as usize } else { 0 };
+        if rest > 0.0 { (2.0 - rest.log10().floor()).clamp(0.0, 7.0) as usize } else { 0 };
     let digits = format!("{:.decimals$}", share * 100.0);
     format!(
         "{}%",

@@ -2,10 +2,12 @@
 
 mod bad_input;
 mod command;
+mod figures;
 mod hand_worked;
 mod properties;
 mod random_models;
 mod real_data;
+mod staggering;
 mod statistics;
 mod support;
 mod theory;

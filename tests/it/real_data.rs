@@ -3,7 +3,7 @@
 
 use crate::support::*;
 use slackline::data::{Timeout, Trace, TraceSummary, read_arrivals};
-use slackline::study::PointResult;
+use slackline::study::{self, PointResult, Settings};
 use std::path::PathBuf;
 
 pub fn data(name: &str) -> PathBuf {
@@ -38,7 +38,7 @@ fn hedging_on_complete_contexts_has_the_reference_values() {
     has(&result, "single", [0.07033, 1.0, 1.0]);
     has(&result, "sequential", [0.10534, 1.32840, 43.828]);
     agrees(result.policy("sequential").unwrap().figure("workflow:trip", "failed"), 0.09749 * 5e6);
-    assert_eq!(result.policies[0].judgements[0].covers, slackline::study::Cover::SameCallers(3313));
+    assert_eq!(result.policies[0].judgements[0].covers, study::Cover::SameCallers(3313));
 }
 
 #[test]
@@ -84,4 +84,54 @@ fn dated_arrivals_load_whole() {
         read_arrivals(&path, None).unwrap().len(),
         std::fs::read_to_string(&path).unwrap().lines().count() - 1
     );
+}
+
+#[test]
+#[ignore = "needs the real trace"]
+fn predictions_are_the_reference_values() {
+    let services = "activities.book.services=['ws/3525', 'ws/3375', 'ws/2925', 'ws/2055']";
+    let result =
+        compare(&bundled("hedging", &[&real_trace(), services, "data.ws.sampling=independent"]));
+    for (policy, miss, calls, cost) in
+        [("staggered", 0.000_190, 1.30758, 31.515), ("parallel", 0.000_059, 4.0, 302.94)]
+    {
+        let predicted = result.policy(policy).unwrap().plan.workflows[0].prediction.unwrap();
+        assert!((1.0 - predicted.on_time_rate.unwrap() - miss).abs() < 1e-6, "{predicted:?}");
+        assert!(
+            (predicted.calls - calls).abs() < 1e-5 && (predicted.cost / cost - 1.0).abs() < 5e-5,
+            "{predicted:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the real trace"]
+fn annealing_is_nearly_as_good_as_brute_force_where_there_is_a_schedule() {
+    let scenario = bundled("papers/bach-fig9", &[&real_trace(), "seed=7", "replications=20"]);
+    let settings = Settings { plan_only: true, keep_replications: true, ..Settings::default() };
+    let mut ratios = Vec::new();
+    for point in study::sweep(&scenario.points, settings).unwrap() {
+        let column = |policy, metric| {
+            &point
+                .policy(policy)
+                .unwrap()
+                .rows
+                .iter()
+                .find(|row| row.metric == metric)
+                .unwrap()
+                .replications
+        };
+        let pairs = column("brute force", "predicted_calls")
+            .iter()
+            .zip(column("fraction, temperature shift", "predicted_calls"));
+        let feasible = pairs
+            .zip(column("brute force", "infeasible_steps"))
+            .filter(|(_, infeasible)| **infeasible == 0.0);
+        ratios.extend(feasible.map(|((brute, annealed), _)| brute / annealed));
+    }
+    assert!(
+        ratios.len() > 80 && ratios.iter().sum::<f64>() / ratios.len() as f64 >= 0.996,
+        "{ratios:?}"
+    );
+    assert!(ratios.iter().all(|&ratio| ratio < 1.005), "{ratios:?}");
 }

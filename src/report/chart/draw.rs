@@ -28,7 +28,8 @@ struct Plot {
 
 pub(super) fn svg(chart: &Chart) -> String {
     let named = chart.series.len() > 1
-        || chart.style == Style::Lines && chart.series.iter().any(|s| !s.name.is_empty());
+        || matches!(chart.style, Style::Lines | Style::Spans(_))
+            && chart.series.iter().any(|s| !s.name.is_empty());
     let names = chart.series.iter().map(|series| TICK.width(&series.name));
     let legend = if named { names.max().unwrap_or(0).min(390) + 76 } else { 12 };
     let right = WIDTH - MARGIN - legend;
