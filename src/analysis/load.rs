@@ -1,7 +1,7 @@
 //! The load that arrivals offer to each pool.
 
 use crate::engine::Time;
-use crate::model::{Losers, Model, Workflow};
+use crate::model::{Losers, Model, Removal, Workflow};
 use crate::policy::Policy;
 
 /// Work offered per server and second. A pool is overloaded from 1 on.
@@ -9,7 +9,8 @@ use crate::policy::Policy;
 pub struct Load {
     /// From the calls that every visit makes first, at the mean rate of arrival.
     pub nominal: f64,
-    /// From steady streams, if every hedge were sent and no instance were lost.
+    /// From steady streams, if every hedge were sent and no instance were lost. Calls that a deadline
+    /// keeps from piling up are not counted.
     pub most: f64,
     /// From steady streams that lose no instance and take back no call.
     pub least: f64,
@@ -20,10 +21,14 @@ pub struct Load {
 /// The load of each pool under `policy`.
 pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
     let mut loads = vec![Load::default(); model.pools.len()];
-    for (workflow, invocations) in model.workflows.iter().zip(&policy.invocations) {
+    for ((workflow, invocations), deadlines) in
+        model.workflows.iter().zip(&policy.invocations).zip(&policy.deadlines)
+    {
         let (mean_rate, steady_rate) =
             (workflow.arrivals.mean_rate(), workflow.arrivals.steady_rate());
-        let certain = !can_lose(model, workflow)
+        let removes = deadlines.is_some() && policy.removal != Removal::AtEnd;
+        let certain = deadlines.is_none()
+            && !can_lose(model, workflow)
             && invocations
                 .iter()
                 .filter_map(|i| i.fixed())
@@ -52,7 +57,10 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
                 };
                 let load = &mut loads[pool];
                 load.nominal += offered(mean_rate, first);
-                load.most += offered(steady_rate, true);
+                load.most += offered(
+                    steady_rate,
+                    !removes || kept && attempts.is_some_and(|all| all.len() > 1),
+                );
                 load.least += offered(steady_rate, first && kept && certain);
                 load.partial |= mean_rate.is_none();
             }

@@ -67,6 +67,15 @@ impl Candidates {
         schedule.attempts().iter().map(|attempt| self.silent(attempt, time)).product()
     }
 
+    /// The chance that each attempt starts.
+    pub fn starts(&self, schedule: &Schedule) -> Vec<f64> {
+        let start = |own: &Attempt| -> f64 {
+            let earlier = schedule.attempts().iter().take_while(|other| other.offset < own.offset);
+            earlier.map(|other| self.silent(other, own.offset)).product()
+        };
+        schedule.attempts().iter().map(start).collect()
+    }
+
     /// The calls and the cost of a visit.
     pub fn expected(&self, schedule: &Schedule, losers: Losers) -> Expected {
         self.expected_to(schedule, losers, RESOLUTION)
@@ -79,11 +88,7 @@ impl Candidates {
 
     fn expected_to(&self, schedule: &Schedule, losers: Losers, resolution: f64) -> Expected {
         let attempts = schedule.attempts();
-        let start = |own: &Attempt| -> f64 {
-            let earlier = attempts.iter().take_while(|other| other.offset < own.offset);
-            earlier.map(|other| self.silent(other, own.offset)).product()
-        };
-        let starts: Vec<f64> = attempts.iter().map(start).collect();
+        let starts = self.starts(schedule);
         let success = 1.0 - self.waiting(schedule, Time::NEVER);
         let called = || attempts.iter().map(|attempt| &self.0[attempt.candidate]).zip(&starts);
         let prices: Vec<f64> = called().map(|(candidate, _)| candidate.compensation).collect();

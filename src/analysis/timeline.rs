@@ -59,6 +59,26 @@ impl Timeline {
         Timeline::new(&Flow::Sequence(steps.map(Flow::Step).collect()), &|_| 1.0)
     }
 
+    /// The tasks of a `dag`, each as the step of its own index.
+    pub fn of_tasks(tasks: &[Task]) -> Timeline {
+        let step = |(index, task): (usize, &Task)| Task {
+            name: String::new(),
+            flow: Flow::Step(index),
+            after: task.after.clone(),
+        };
+        Timeline::new(&Flow::Dag(tasks.iter().enumerate().map(step).collect()), &|_| 1.0)
+    }
+
+    /// The span of each step.
+    pub fn steps(&self) -> impl Iterator<Item = &Span> {
+        self.spans.iter().filter(|span| span.step.is_some())
+    }
+
+    /// The heaviest of the `paths` that follow `span`.
+    pub fn after(span: &Span, paths: &[(f64, f64)]) -> f64 {
+        span.to.iter().map(|&to| paths[to].1).fold(0.0, f64::max)
+    }
+
     /// The spans. Those of steps are in the order of the steps.
     pub fn spans(&self) -> &[Span] {
         &self.spans

@@ -15,8 +15,16 @@ macro_rules! figures {
 }
 
 /// A figure's name begins with its paper's.
-const FIGURES: &[(&str, &str)] =
-    &figures!["bach-fig8", "bach-fig9", "bach-fig10", "bach-fig11", "bach-fig12"];
+const FIGURES: &[(&str, &str)] = &figures![
+    "bach-fig8",
+    "bach-fig9",
+    "bach-fig10",
+    "bach-fig11",
+    "bach-fig12",
+    "son-fig10",
+    "son-order",
+    "son-branches"
+];
 
 fn paper(figure: &str) -> &str {
     figure.split_once('-').map_or(figure, |(paper, _)| paper)

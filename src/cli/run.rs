@@ -2,6 +2,7 @@
 
 use super::args::{CheckArgs, RunArgs, StudyArgs};
 use super::{Failure, say, warn};
+use crate::model::{Point, PolicySettings};
 use crate::plan::plan;
 use crate::report::{ClaimRow, Folder, Report, Written, file_name, load_table};
 use crate::scenario::{Overrides, Scenario, unknown};
@@ -173,15 +174,22 @@ pub(super) fn announce(out: &Path, written: &Written, quiet: bool) {
 
 pub(super) fn check(args: &CheckArgs) -> Result<(), Failure> {
     let scenario = load(&args.file, &Overrides { set: args.set.clone(), ..Overrides::default() })?;
-    say(load_table(&scenario, |point| {
-        let experiment = &scenario.points[point].experiment;
-        experiment
+    let policies = |point: &Point| {
+        let experiment = &point.experiment;
+        let planned = |policy: &PolicySettings| {
+            plan(&experiment.model, policy, experiment.seed)
+                .map(|plan| (policy.name.clone(), plan.policy))
+        };
+        // Only a model with pools has loads to show, or can fail to be planned for want of them.
+        let shown = experiment
             .policies
             .iter()
-            .map(|policy| {
-                (policy.name.clone(), plan(&experiment.model, policy, experiment.seed).policy)
-            })
-            .collect()
-    }));
+            .filter(|policy| policy.deadlines.is_some() || !experiment.model.pools.is_empty());
+        shown.map(planned).collect::<Result<Vec<_>, _>>()
+    };
+    say(load_table(
+        &scenario,
+        &scenario.points.iter().map(policies).collect::<Result<Vec<_>, _>>()?,
+    ));
     Ok(())
 }

@@ -12,6 +12,18 @@ impl Handle {
         Handle(u64::from(generation) << 32 | u64::from(index))
     }
 
+    /// The handle as one word.
+    #[inline(always)]
+    pub fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    /// The reverse of [`Handle::to_bits`].
+    #[inline(always)]
+    pub fn from_bits(bits: u64) -> Handle {
+        Handle(bits)
+    }
+
     /// The item's slot.
     #[inline(always)]
     pub fn index(self) -> u32 {

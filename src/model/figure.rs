@@ -34,6 +34,8 @@ pub struct ChartSettings {
 /// A statement about results, such as a paper makes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
+    /// The figure that it belongs to, if that is not the scenario as a whole.
+    pub figure: Option<String>,
     /// The statement, in words.
     pub text: String,
     /// The figure that its source gives.

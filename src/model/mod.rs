@@ -4,6 +4,7 @@
 //! that was built in code; one that was read from a scenario is already valid.
 
 mod arrivals;
+mod deadlines;
 mod distribution;
 mod figure;
 mod flow;
@@ -14,6 +15,7 @@ mod settings;
 mod validate;
 
 pub use arrivals::{Arrivals, RateStep};
+pub use deadlines::{Allocation, DeadlineSettings, Removal, Slack, Soft};
 pub use distribution::Distribution;
 pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
 pub use flow::{Flow, Task};
@@ -130,6 +132,9 @@ pub struct Activity {
     pub services: Vec<usize>,
     /// The price of each surplus reply; 0 if the activity is idempotent.
     pub compensation: f64,
+    /// The price of undoing a finished visit when its instance is escalated, if it is not that of
+    /// compensation.
+    pub escalation: Option<f64>,
     /// A factor on the times of its services, for work that is longer or shorter than usual.
     pub scale: f64,
 }
@@ -137,7 +142,12 @@ pub struct Activity {
 impl Activity {
     /// An idempotent activity.
     pub fn new(name: impl Into<String>, services: Vec<usize>) -> Activity {
-        Activity { name: name.into(), services, compensation: 0.0, scale: 1.0 }
+        Activity { name: name.into(), services, compensation: 0.0, escalation: None, scale: 1.0 }
+    }
+
+    /// The price of undoing a finished visit when its instance is escalated.
+    pub fn escalation_cost(&self) -> f64 {
+        self.escalation.unwrap_or(self.compensation)
     }
 
     /// The price of a surplus reply from `service`.

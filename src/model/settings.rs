@@ -1,6 +1,6 @@
 //! What to compare on a model, and for how long.
 
-use super::Model;
+use super::{DeadlineSettings, Model};
 use crate::engine::Time;
 use std::collections::BTreeMap;
 
@@ -141,6 +141,8 @@ pub struct PolicySettings {
     pub invoke_by_activity: BTreeMap<usize, Invoke>,
     /// What becomes of calls that lose or time out.
     pub losers: Losers,
+    /// The deadlines of activities. Without them nothing is escalated.
+    pub deadlines: Option<DeadlineSettings>,
 }
 
 impl PolicySettings {

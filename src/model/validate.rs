@@ -99,6 +99,7 @@ impl Model {
             check.require(known, "services", "lists a service that does not exist");
             check.price("compensation", activity.compensation);
             check.scale(activity.scale);
+            check.price("escalation_cost", activity.escalation.unwrap_or(0.0));
         }
         for Generator { activities, services, scale, non_idempotent } in &self.generators {
             let fits = |activity: &Activity| activity.services.len() <= services.len();
@@ -302,6 +303,21 @@ impl Experiment {
             let widest = activities.iter().map(|activity| activity.services.len()).max();
             check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
             self.check_planners(policy, &mut check);
+            if let Some(deadlines) = &policy.deadlines {
+                let applies =
+                    self.model.workflows.iter().any(|workflow| deadlines.apply_to(workflow));
+                check.require(applies, "deadlines", "needs a workflow with a `deadline`");
+                check.at(&["deadlines"]).require(
+                    (0.0..=1e8).contains(&deadlines.rate.unwrap_or(0.0)),
+                    "rate",
+                    "must be from 0 to 1e8",
+                );
+                check.at(&["soft"]).require(
+                    deadlines.soft.is_none_or(|soft| (0.0..=1e6).contains(&soft.overrun)),
+                    "overrun",
+                    "must be from 0 to 1e6",
+                );
+            }
             for (&activity, invoke) in &policy.invoke_by_activity {
                 let Some(Activity { name, services, .. }) = activities.get(activity) else {
                     check.fail(&["activities"], "it names an activity that does not exist");

@@ -36,10 +36,6 @@ struct Shares {
 }
 
 impl Shares {
-    fn spans(&self) -> impl Iterator<Item = &Span> {
-        self.timeline.spans().iter().filter(|span| span.step.is_some())
-    }
-
     fn length(&self, span: &Span) -> Time {
         proactive::length(span, |boundary| self.times[boundary]).unwrap_or_default()
     }
@@ -125,11 +121,13 @@ impl Planner<'_> {
                 expected: Some(task.all.expected(&schedule, task.losers)),
                 schedule,
                 slot: Some(slot),
+                timing: None,
                 stop,
             }
         };
         let steps: Vec<StepPlan> = shares
-            .spans()
+            .timeline
+            .steps()
             .zip(&shares.curves)
             .collect::<Vec<_>>()
             .into_par_iter()
@@ -150,6 +148,7 @@ impl Planner<'_> {
             best_attainable: predict::best_attainable(self.model, workflow, &candidates, self.seed),
             steps,
             caveats,
+            ..WorkflowPlan::default()
         }
     }
 
@@ -166,12 +165,12 @@ impl Planner<'_> {
             let schedule = self.given(workflow, step);
             let expected =
                 candidates.get(step).map(|all| all.expected(&schedule, self.settings.losers));
-            StepPlan { schedule, expected, slot: None, stop: None }
+            StepPlan { schedule, expected, slot: None, timing: None, stop: None }
         };
         let steps: Vec<StepPlan> = indices.map(step).collect();
         let prediction =
             predict::predict(self.model, workflow, &candidates.iter().collect::<Vec<_>>(), &steps);
-        WorkflowPlan { steps, prediction, best_attainable: None, caveats }
+        WorkflowPlan { steps, prediction, caveats, ..WorkflowPlan::default() }
     }
 
     /// Eq. 6 asks that the product of the visits' chances reach the target. By Jensen's inequality it
@@ -223,7 +222,8 @@ impl Planner<'_> {
             curve.rung(curve.within(shares.length(span))).cost
         };
         let costs: Vec<f64> = shares
-            .spans()
+            .timeline
+            .steps()
             .zip(&shares.curves)
             .collect::<Vec<_>>()
             .into_par_iter()
@@ -298,7 +298,7 @@ impl Planner<'_> {
         invocations: &mut [Invocation],
     ) -> usize {
         let (spans, mut meeting) =
-            (shares.spans().collect::<Vec<_>>(), vec![0; shares.times.len()]);
+            (shares.timeline.steps().collect::<Vec<_>>(), vec![0; shares.times.len()]);
         for span in shares.timeline.spans() {
             span.to.iter().chain([&span.from]).for_each(|&boundary| meeting[boundary] += 1);
         }

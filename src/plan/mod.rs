@@ -3,6 +3,7 @@
 //! The planners of invocation are those of Bach, Tariq, Koldehofe and Rothermel (2015). They take
 //! calls to be independent and never to wait; [`Caveats`] says where a model is otherwise.
 
+mod allocation;
 mod anneal;
 mod brute;
 mod cache;
@@ -12,6 +13,7 @@ mod invocation;
 mod predict;
 mod proactive;
 mod problem;
+mod slack;
 
 pub use brute::Stop;
 pub use cache::Cache;
@@ -44,6 +46,11 @@ pub struct WorkflowPlan {
     pub best_attainable: Option<f64>,
     /// Where the model is not as the formulas assume.
     pub caveats: Caveats,
+    /// With pools or deadlines, the mean latency in seconds from queueing formulas, if no instance
+    /// is escalated. There is none if a pool is overloaded.
+    pub mean_time: Option<f64>,
+    /// Why that and the steps' mean times are not exact, if they are not.
+    pub approximation: Option<&'static str>,
 }
 
 impl WorkflowPlan {
@@ -64,8 +71,37 @@ pub struct StepPlan {
     pub expected: Option<Expected>,
     /// Its share of the deadline and of the target, if a planner shared them out.
     pub slot: Option<Slot>,
+    /// With pools or deadlines, its mean times and its deadline.
+    pub timing: Option<Timing>,
     /// Why brute force stopped, if that made the schedule.
     pub stop: Option<Stop>,
+}
+
+/// A step's times by queueing formulas, in seconds, and its deadline.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timing {
+    /// The load on its pool, at the rate that was planned for.
+    pub load: Option<f64>,
+    /// The mean service time of a visit.
+    pub service: f64,
+    /// The mean time of a visit, waiting included.
+    pub time: Option<f64>,
+    /// Whether it is on the critical path.
+    pub critical: bool,
+    /// Its deadline from the instance's start, if all steps before it use their time.
+    pub deadline: Option<Time>,
+    /// The share by which that may be overrun.
+    pub overrun: f64,
+}
+
+/// A policy cannot be planned.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("policy `{policy}`: {reason}")]
+pub struct Error {
+    /// Its name.
+    pub policy: String,
+    /// Why, and what would help.
+    pub reason: String,
 }
 
 /// What a step is asked to do, and how its schedule does.
@@ -89,15 +125,34 @@ impl Slot {
 }
 
 /// Plans `settings` for a valid `model`. Searches that are random follow `seed`.
-pub fn plan(model: &Model, settings: &PolicySettings, seed: u64) -> Plan {
+///
+/// # Errors
+/// If deadlines need mean times that the model does not have.
+pub fn plan(model: &Model, settings: &PolicySettings, seed: u64) -> Result<Plan, Error> {
     plan_with(model, settings, seed, &Cache::default())
 }
 
 /// The same as [`plan`], sharing work with other plans through `cache`, which changes no result.
-pub fn plan_with(model: &Model, settings: &PolicySettings, seed: u64, cache: &Cache) -> Plan {
-    let mut policy = Policy { invocations: Vec::new(), losers: settings.losers, memory: 0 };
+///
+/// # Errors
+/// As [`plan`].
+pub fn plan_with(
+    model: &Model,
+    settings: &PolicySettings,
+    seed: u64,
+    cache: &Cache,
+) -> Result<Plan, Error> {
+    let removal =
+        settings.deadlines.as_ref().map(|deadlines| deadlines.removal).unwrap_or_default();
+    let mut policy = Policy {
+        invocations: Vec::new(),
+        losers: settings.losers,
+        removal,
+        ..Policy::first(model)
+    };
     let planner = invocation::Planner { model, settings, seed, cache };
-    let workflows =
+    let mut workflows: Vec<_> =
         model.workflows.iter().map(|workflow| planner.plan(workflow, &mut policy)).collect();
-    Plan { policy, workflows }
+    allocation::allocate(model, settings, &mut workflows, &mut policy)?;
+    Ok(Plan { policy, workflows })
 }

@@ -1,11 +1,13 @@
 //! Decisions made during a run. A policy observes and decides; it never sees the future.
 
+mod deadlines;
 mod schedule;
 
+pub use deadlines::{Deadlines, Progress};
 pub use schedule::{Attempt, Schedule};
 
 use crate::engine::Time;
-use crate::model::{Losers, Model};
+use crate::model::{Losers, Model, Removal};
 use std::sync::Arc;
 
 /// What a policy knows when an instance reaches a step.
@@ -73,13 +75,28 @@ pub struct Policy {
     pub losers: Losers,
     /// How many words each instance keeps for its choosers.
     pub memory: usize,
+    /// For each workflow, what gives its visits deadlines. Without that it is never escalated.
+    pub deadlines: Vec<Option<Arc<dyn Deadlines>>>,
+    /// When an instance that misses one is removed.
+    pub removal: Removal,
 }
 
 impl Policy {
+    /// Whether any workflow can be escalated.
+    pub fn escalates(&self) -> bool {
+        self.deadlines.iter().any(Option::is_some)
+    }
+
     /// The policy that calls each activity's first service alone: a start for one's own.
     pub fn first(model: &Model) -> Policy {
         let first = Invocation::Fixed(Schedule::parallel([0]));
         let invocations = model.workflows.iter().map(|w| vec![first.clone(); w.steps().len()]);
-        Policy { invocations: invocations.collect(), losers: Losers::Run, memory: 0 }
+        Policy {
+            invocations: invocations.collect(),
+            losers: Losers::Run,
+            memory: 0,
+            deadlines: vec![None; model.workflows.len()],
+            removal: Removal::AtDeadline,
+        }
     }
 }

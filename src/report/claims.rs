@@ -43,7 +43,7 @@ impl ClaimRow {
             Err(reason) => format!("not measured: {reason}"),
         };
         ClaimRow {
-            figure: figure.into(),
+            figure: claim.figure.as_deref().unwrap_or(figure).into(),
             claim: claim.text.clone(),
             paper: claim.paper.clone(),
             measured,

@@ -30,6 +30,8 @@ fn describe(metric: &str) -> (String, Unit) {
         "predicted_calls_median" => "Expected calls, median",
         "predicted_cost" => "Expected cost",
         "predicted_cost_median" => "Expected cost, median",
+        "on_time" => "Instances completed on time",
+        "escalated_share" => "Share of the escalations",
         "wait_mean" => "Mean wait",
         "queue_length_mean" => "Mean queue length",
         "miss_share" => "Share of the misses caused",
@@ -228,6 +230,10 @@ pub(super) fn standard(report: &Report) -> Vec<(String, Chart)> {
         add("latency_mean", draw(x, "latency_mean", scope.clone()));
         add("latency_p99", draw(x, "latency_p99", scope.clone()).filter(|_| swept.is_some()));
         add("cost_mean", draw(x, "cost_mean", scope).filter(varied));
+        add(
+            "escalated_activities",
+            draw(x, "escalated_activities", Scope::workflow(&workflow.name).0).filter(varied),
+        );
         add("latency_tail", tail(report, index));
     }
     let utilization = draw(swept.map_or("scope", |_| x), "utilization", "pool".into());

@@ -2,11 +2,12 @@
 
 use super::Report;
 use super::chart::{Axis, Chart, Guide, Mark, Series, Style, Unit};
-use super::text::{counted, cut, file_name, number, percent, table};
+use super::text::{counted, cut, file_name, number, percent, seconds, table};
 use super::tidy::{Csv, cell};
+use crate::analysis::Timeline;
 use crate::engine::Time;
 use crate::model::{Activity, Model, Workflow};
-use crate::plan::{Caveats, StepPlan, WorkflowPlan};
+use crate::plan::{Caveats, StepPlan, Timing, WorkflowPlan};
 use crate::policy::{Attempt, Invocation};
 use crate::stats::Interval;
 use crate::study::PolicyResult;
@@ -72,6 +73,12 @@ impl<'a> Shown<'a> {
     /// A row for each call, or if they are many, for each step.
     fn table(&self) -> String {
         let by_call = self.calls().nth(CALLS).is_none();
+        // Steps of one plain call to their namesakes have no schedule worth showing.
+        let plain = self.calls().all(|call| {
+            call.plan.schedule.single().is_some()
+                && call.plan.slot.is_none()
+                && call.activity == call.service
+        });
         let mut rows = Vec::new();
         for call in self.calls() {
             let first = call.attempt == call.plan.schedule.attempts()[0];
@@ -91,10 +98,25 @@ impl<'a> Shown<'a> {
                 expected.map(|expected| number(expected.cost)),
                 slot.filter(|slot| !slot.is_feasible()).map(|_| "infeasible".into()),
             ];
+            let timing = call.plan.timing.filter(|_| first);
+            let overloaded = |timing: Timing| {
+                timing.load.filter(|&load| load > 1.0 - 1e-9).map(|_| "overloaded".into())
+            };
+            let of_queue = [
+                timing.and_then(|timing| timing.load).map(number),
+                timing.map(|timing| seconds(timing.service)),
+                timing.and_then(|timing| timing.time.map(seconds).or(overloaded(timing))),
+                timing.and_then(|timing| timing.deadline).map(|due| due.to_string()),
+                timing.filter(|timing| timing.overrun > 0.0).map(|timing| percent(timing.overrun)),
+                timing.filter(|timing| timing.critical).map(|_| "critical".into()),
+            ];
+            let own = own.map(|cell| cell.filter(|_| !plain));
+            let of_step = of_step.map(|cell| cell.filter(|_| !plain || call.plan.timing.is_none()));
             let cells = [first.then(|| call.activity.into())]
                 .into_iter()
                 .chain(own.map(|cell| cell.filter(|_| by_call)))
-                .chain(of_step);
+                .chain(of_step)
+                .chain(of_queue);
             rows.extend((by_call || first).then(|| cells.map(Option::unwrap_or_default).collect()));
         }
         let header = [
@@ -109,8 +131,46 @@ impl<'a> Shown<'a> {
             "calls",
             "cost",
             "",
+            "load",
+            "service time",
+            "mean time",
+            "deadline",
+            "overrun",
+            "",
         ];
         table(&header, &cut(rows, 120), 2)
+    }
+
+    /// Each step as a bar that ends at its deadline.
+    fn deadlines(&self, title: String) -> Option<Chart> {
+        let mut series = ["critical path", "other"].map(|name| Series::new(name, Vec::new()));
+        let (timeline, mut categories, mut labels) =
+            (Timeline::new(self.workflow.flow(), &|_| 1.0), Vec::new(), Vec::new());
+        let mut reached = vec![0f64; timeline.spans().len() + 2];
+        for span in timeline.spans() {
+            let (low, mut high) = (reached[span.from], reached[span.from]);
+            if let Some(step) = span.step.filter(|&step| step < CALLS) {
+                let (timing, due) = self.plan.steps[step]
+                    .timing
+                    .and_then(|timing| Some((timing, timing.deadline?)))?;
+                high = due.secs();
+                series[usize::from(!timing.critical)].marks.push(Mark {
+                    x: step as f64,
+                    y: high,
+                    interval: Some(Interval { low: low.min(high), high }),
+                });
+                categories.push(self.activity(step).name.clone());
+                labels.push(due.to_string());
+            }
+            span.to.iter().for_each(|&to| reached[to] = reached[to].max(high));
+        }
+        series[1].colour = 5;
+        let notes = vec![
+            format!("workflow {}", self.workflow.name),
+            "each step's deadline, if all before it use their time".into(),
+        ];
+        (!categories.is_empty())
+            .then(|| spans(title, notes, "Time since arrival", (categories, labels), series.into()))
     }
 
     /// Each call as a bar from its offset to the end of its step's time.
@@ -179,23 +239,42 @@ impl<'a> Shown<'a> {
         let deadline = self.workflow.deadline.filter(|_| alone || slotted && calls <= CALLS);
         let label =
             if slotted || alone { "Time since arrival" } else { "Time since the step began" };
-        (slotted || longest > Time::ZERO || alone && deadline.is_some()).then(|| Chart {
-            title,
-            notes,
-            style: Style::Spans(labels),
-            x: Axis { label: String::new(), unit: Unit::Plain, log: false },
-            y: Axis { label: label.into(), unit: Unit::Seconds, log: false },
-            categories,
-            series: (0..)
-                .zip(series)
-                .map(|(colour, series)| Series { colour: [0, 5, 1][colour], ..series })
-                .filter(|s| !s.marks.is_empty())
-                .collect(),
-            guides: deadline
-                .map(|time| Guide { on_x: false, value: time.secs(), label: "deadline".into() })
-                .into_iter()
-                .collect(),
-        })
+        let series = series
+            .into_iter()
+            .zip([0, 5, 1])
+            .map(|(series, colour)| Series { colour, ..series })
+            .collect();
+        let guides = deadline
+            .map(|time| Guide { on_x: false, value: time.secs(), label: "deadline".into() })
+            .into_iter()
+            .collect();
+        let chart = Chart { guides, ..spans(title, notes, label, (categories, labels), series) };
+        (slotted || longest > Time::ZERO || alone && deadline.is_some()).then_some(chart)
+    }
+}
+
+/// A chart of bars along an axis of time, each with its name and its label.
+fn spans(
+    title: String,
+    notes: Vec<String>,
+    axis: &str,
+    (categories, labels): (Vec<String>, Vec<String>),
+    mut series: Vec<Series>,
+) -> Chart {
+    series.retain(|series| !series.marks.is_empty());
+    let (x, y) = (
+        Axis { label: String::new(), unit: Unit::Plain, log: false },
+        Axis { label: axis.into(), unit: Unit::Seconds, log: false },
+    );
+    Chart {
+        title,
+        notes,
+        style: Style::Spans(labels),
+        x,
+        y,
+        categories,
+        series,
+        guides: Vec::new(),
     }
 }
 
@@ -276,6 +355,11 @@ impl Report<'_> {
             "miss",
             "miss_allowed",
             "feasible",
+            "load",
+            "mean_time",
+            "deadline",
+            "overrun",
+            "critical",
         ];
         let mut csv = Csv::new(out, &self.scenario.axes, &columns)?;
         self.each_plan(usize::MAX, |values, policy, shown| {
@@ -289,7 +373,17 @@ impl Report<'_> {
                     [slot.length.secs(), slot.miss, slot.budget, slot.is_feasible().into()]
                         .map(Some)
                 });
-                let numbers = times.into_iter().chain([starts]).chain(slot).map(cell);
+                let timing = plan.timing.map_or([None; 5], |timing| {
+                    let deadline = timing.deadline.map(Time::secs);
+                    [
+                        timing.load,
+                        timing.time,
+                        deadline,
+                        deadline.map(|_| timing.overrun),
+                        Some(timing.critical.into()),
+                    ]
+                });
+                let numbers = times.into_iter().chain([starts]).chain(slot).chain(timing).map(cell);
                 csv.row(values, &names.into_iter().chain(numbers).collect::<Vec<_>>())
             })
         })?;
@@ -337,13 +431,13 @@ impl Report<'_> {
     pub(super) fn timelines(&self) -> Vec<(String, Chart)> {
         let mut charts = Vec::new();
         let Ok(()) = self.each_plan::<std::convert::Infallible>(PLANS, |values, policy, shown| {
-            let name = file_name(&format!("timeline-{}-{policy}", charts.len() + 1));
-            charts.extend(
-                shown
-                    .timeline(self.plan_title(values, policy))
-                    .filter(|_| charts.len() < PLANS)
-                    .map(|chart| (name, chart)),
-            );
+            let title = self.plan_title(values, policy);
+            for (kind, chart) in
+                [("timeline", shown.timeline(title.clone())), ("deadlines", shown.deadlines(title))]
+            {
+                let name = file_name(&format!("{kind}-{}-{policy}", charts.len() + 1));
+                charts.extend(chart.filter(|_| charts.len() < PLANS).map(|chart| (name, chart)));
+            }
             Ok(())
         });
         charts

@@ -4,7 +4,7 @@ use super::text::{counted, cut, grouped, number, percent, seconds, table};
 use super::{Report, plans};
 use crate::analysis::loads;
 use crate::engine::Time;
-use crate::model::{DataSet, Workflow};
+use crate::model::{Allocation, DataSet, Workflow};
 use crate::plan::Caveats;
 use crate::policy::Policy;
 use crate::scenario::Scenario;
@@ -179,6 +179,11 @@ impl Report<'_> {
             row.extend(
                 ["latency_p50", "latency_p99", "latency_p999"].map(|metric| show(metric, seconds)),
             );
+            row.push(if count("escalated") > 0.0 {
+                show("escalated_activities", number)
+            } else {
+                String::new()
+            });
             row.extend(["calls_mean", "cost_mean"].map(|metric| show(metric, number)));
             // Beside a simulation, a prediction is of interest only where a planner relied on it.
             let plan = &policy.plan.workflows[index];
@@ -200,6 +205,10 @@ impl Report<'_> {
                         .map(Option::unwrap_or_default),
                 );
             }
+            if !self.is_simulated() {
+                row.resize(point.values.len() + 19, String::new());
+                row.push(show("analytic_latency_mean", seconds));
+            }
             row
         };
         let columns = [
@@ -215,11 +224,13 @@ impl Report<'_> {
             "p50",
             "p99",
             "p99.9",
+            "activities undone",
             "calls",
             "cost",
             if self.is_simulated() { "predicted" } else { "on time" },
             "calls",
             "cost",
+            "mean latency",
         ];
         let rows = cut(self.policies().map(row).collect(), ROWS);
         f.write_str(&table(&self.header(&columns), &rows, self.scenario.axes.len() + 1))
@@ -311,6 +322,34 @@ impl Report<'_> {
             plain.extend(
                 shown.filter_map(|(workflow, plan)| plans::caveat(&workflow.name, plan.caveats)),
             );
+            let timed =
+                plans().filter(|(_, plan)| !self.is_simulated() && plan.mean_time.is_some());
+            for (workflow, plan) in timed {
+                plain.extend(policy.plan.policy.escalates().then(|| {
+                    "Mean times are for the planned arrival rate, with no instance escalated."
+                        .into()
+                }));
+                plain.extend(plan.approximation.map(|reason| {
+                    format!("The mean times of {} are approximate: {reason}.", workflow.name)
+                }));
+            }
+            let bqn = experiment
+                .policies
+                .iter()
+                .filter(|own| own.name == policy.name)
+                .filter_map(|own| own.deadlines.as_ref());
+            if self.is_simulated()
+                && bqn
+                    .into_iter()
+                    .any(|deadlines| matches!(deadlines.allocation, Allocation::Bqn { .. }))
+            {
+                plain.extend(plans().filter_map(|(workflow, plan)| {
+                    Some(format!(
+                        "BQN's mean times for {} are approximate: {}.",
+                        workflow.name, plan.approximation?
+                    ))
+                }));
+            }
             if experiment.model.is_generated()
                 && policy
                     .rows
@@ -374,12 +413,9 @@ fn describe_data(data: &DataSet) -> String {
     format!("Data set {}{kind} is sampled jointly from {count} of {users}{gaps}.", data.name)
 }
 
-/// What a valid scenario holds, and the load that its arrivals offer to each pool. `policies` gives
-/// the policies of a point, planned.
-pub fn load_table(
-    scenario: &Scenario,
-    policies: impl Fn(usize) -> Vec<(String, Policy)>,
-) -> String {
+/// What a valid scenario holds, and the load that its arrivals offer to each pool. `policies` has
+/// the policies of each point, planned.
+pub fn load_table(scenario: &Scenario, policies: &[Vec<(String, Policy)>]) -> String {
     let experiment = &scenario.points[0].experiment;
     let model = &experiment.model;
     let counts = [
@@ -399,11 +435,15 @@ pub fn load_table(
         .filter(|(_, point)| !point.experiment.model.pools.is_empty())
     {
         let model = &point.experiment.model;
-        let mut loads: Vec<_> = policies(index)
-            .into_iter()
-            .map(|(name, policy)| (name, loads(model, &policy)))
+        let mut loads: Vec<_> = policies[index]
+            .iter()
+            .map(|(name, policy)| (name.clone(), loads(model, policy)))
             .collect();
-        if constant(loads.iter().map(|(_, loads)| loads)).is_some() {
+        if constant(loads.iter().map(|(_, loads)| {
+            loads.iter().map(|load| (load.nominal, load.most.max(load.nominal))).collect::<Vec<_>>()
+        }))
+        .is_some()
+        {
             loads.truncate(1);
             loads[0].0.clear();
         }

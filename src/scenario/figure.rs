@@ -53,7 +53,7 @@ fn quantity(field: Field) -> Option<Quantity> {
 
 pub(super) fn claim(field: Field) -> Option<Claim> {
     const KINDS: [&str; 4] = ["near", "order", "ratio", "minimum"];
-    let table = field.table(&[&["claim", "paper"], &KINDS[..]].concat());
+    let table = field.table(&[&["claim", "paper", "figure"], &KINDS[..]].concat());
     let (statement, given) =
         table.require("claim").and_then(Field::text).zip(table.one_of(&KINDS))?;
     let ranged = |more: &[&str]| {
@@ -85,5 +85,10 @@ pub(super) fn claim(field: Field) -> Option<Claim> {
             Test::Minimum { of: of.selection, along: table.require("along")?.text()?.into(), range }
         }
     };
-    Some(Claim { text: statement.into(), paper: text(&table, "paper").unwrap_or_default(), test })
+    Some(Claim {
+        figure: text(&table, "figure"),
+        text: statement.into(),
+        paper: text(&table, "paper").unwrap_or_default(),
+        test,
+    })
 }

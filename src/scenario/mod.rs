@@ -1,6 +1,7 @@
 //! Scenario files: TOML to experiments, with overrides, sweeps and errors that show their place.
 
 mod data;
+mod deadlines;
 mod distribution;
 mod field;
 mod figure;

@@ -44,6 +44,9 @@ pub(super) struct Parts<'a, 'f> {
 
 fn pool(name: &str, servers: Option<Field>, table: &Table) -> Pool {
     let mut pool = Pool::new(name, servers.and_then(|f| f.whole(0..=u32::MAX)).unwrap_or(1));
+    pool.servers = pool
+        .servers
+        .saturating_mul(table.get("agents").and_then(|f| f.whole(1..=u32::MAX)).unwrap_or(1));
     pool.waiting_room = table.get("waiting_room").and_then(|f| f.whole(0..=u32::MAX));
     pool
 }
@@ -70,7 +73,7 @@ impl<'a, 'f> Parts<'a, 'f> {
             .map(|(name, field)| (name, data::read(field, files)))
             .collect();
         let pools = top.named("pools").into_iter().map(|(name, field)| {
-            let table = field.table(&["servers", "waiting_room"]);
+            let table = field.table(&["servers", "agents", "waiting_room"]);
             (name, pool(name, table.require("servers"), &table))
         });
         let mut parts = Parts {
@@ -101,6 +104,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         let table = field.table(&[
             "time",
             "servers",
+            "agents",
             "waiting_room",
             "pool",
             "cost",
@@ -126,12 +130,15 @@ impl<'a, 'f> Parts<'a, 'f> {
                 _ => given.found(self.unknown("pool", given.text()?, self.pools.keys().copied())),
             });
         }
-        if let (Some(room), None, true) =
-            (table.get("waiting_room"), table.get("servers"), table.is_sound())
-        {
-            room.fail_at_key(
-                "`waiting_room` goes with `servers`; for a shared pool, set it under `[pools]`",
-            );
+        if let (Some(room), None, true) = (
+            table.get("waiting_room").or(table.get("agents")),
+            table.get("servers"),
+            table.is_sound(),
+        ) {
+            room.fail_at_key(format_args!(
+                "`{}` goes with `servers`; for a shared pool, set it under `[pools]`",
+                room.key
+            ));
         }
         table.set(&mut entry.service.cost, "cost", Field::number);
         table.set(&mut entry.service.failure, "failure", Field::share);
@@ -141,7 +148,7 @@ impl<'a, 'f> Parts<'a, 'f> {
     }
 
     fn read_activity(&self, name: &str, field: Field<'a>) -> (Activity, Vec<&'a str>) {
-        let table = field.table(&["services", "compensation", "scale"]);
+        let table = field.table(&["services", "compensation", "scale", "escalation_cost"]);
         let services = table.require("services").and_then(|list| {
             list.items(|item| {
                 let (name, known) = (item.text()?, self.services.keys().copied());
@@ -151,6 +158,7 @@ impl<'a, 'f> Parts<'a, 'f> {
             })
         });
         let mut activity = Activity::new(name, Vec::new());
+        activity.escalation = table.get("escalation_cost").and_then(Field::number);
         table.set(&mut activity.scale, "scale", Field::positive);
         table.set(&mut activity.compensation, "compensation", Field::number);
         (activity, services.unwrap_or_default())

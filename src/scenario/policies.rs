@@ -13,11 +13,21 @@ pub(super) fn read(top: &Table, parts: &Parts) -> Vec<PolicySettings> {
 }
 
 fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
-    let table = field.table(&["invoke", "losers", "discipline", "activities"]);
+    let table = field.table(&[
+        "invoke",
+        "losers",
+        "discipline",
+        "activities",
+        "deadlines",
+        "slack",
+        "soft",
+        "escalate",
+    ]);
     let mut policy = PolicySettings::new(name, Invoke::First);
     table.set(&mut policy.invoke, "invoke", invoke);
     let losers = [("run", Losers::Run), ("dequeue", Losers::Dequeue), ("abort", Losers::Abort)];
     table.set(&mut policy.losers, "losers", |field| field.word(&losers));
+    policy.deadlines = super::deadlines::read(&table, parts);
     table.get("discipline").map(|field| field.word(&[("fifo", ())]));
     for (name, field) in table.named("activities") {
         let invoke = field.table(&["invoke"]).require("invoke").and_then(invoke);

@@ -1,97 +1,16 @@
 //! Visits and their calls, event by event.
 
+use super::call::{Call, Closed, Open, Opening, Reply, UNSENT, Visit, Waiter};
+use super::escalation::Guard;
 use super::event::{Event, Packed};
 use super::instance::Outcome;
-use super::pool::{Entry, Links, Pool};
+use super::pool::{Entry, Pool};
 use super::program::{NONE, Program};
 use super::rank::{Class, Ranks};
-use super::sampler::Draw;
-use super::tally::{Counters, Phase};
+use super::tally::Counters;
 use crate::engine::{Calendar, Handle, Slab, Time, When};
-use crate::model::{Losers, Response};
+use crate::model::{Losers, Removal, Response};
 use crate::policy::{Attempt, Schedule};
-
-const UNSENT: Time = Time(u64::MAX - 1);
-
-/// When a visit got its reply; or when it lost all hope of one, and how.
-pub(super) type Reply = Result<Time, (Time, Outcome)>;
-
-/// What every visit begins with.
-#[derive(Clone, Copy)]
-pub(super) struct Opening {
-    pub start: Time,
-    /// The site of the activity's first service.
-    pub site: u32,
-    pub draw: Draw,
-    pub phase: Phase,
-}
-
-/// The token that waits for a visit.
-#[derive(Clone, Copy)]
-pub(super) struct Waiter {
-    pub instance: u32,
-    pub step: u32,
-}
-
-impl Waiter {
-    const NONE: Waiter = Waiter { instance: NONE, step: NONE };
-}
-
-/// A visit that has ended.
-pub(super) struct Closed {
-    pub waiter: Waiter,
-    pub start: Time,
-    pub reply: Reply,
-}
-
-struct Visit<'a> {
-    opening: Opening,
-    waiter: Waiter,
-    rank: u64,
-    attempts: &'a [Attempt],
-    launched: u32,
-    /// The calls that could still bring a reply.
-    hopes: u32,
-    /// Whether any call got past a waiting room.
-    admitted: bool,
-}
-
-pub(super) struct Call {
-    /// Its visit. A visit of one plain call has no record of its own, and names its token here.
-    visit: Handle,
-    waiter: Waiter,
-    site: u32,
-    pool: u32,
-    rank: u64,
-    response: Response,
-    entered: Time,
-    /// `NEVER` while it waits, and `UNSENT` before that.
-    started: Time,
-    /// The last instant at which its reply counts.
-    limit: Time,
-    phase: Phase,
-    pub links: Links,
-}
-
-impl Call {
-    #[inline(always)]
-    fn new(program: &Program, opening: &Opening, candidate: u32, rank: u64, entered: Time) -> Call {
-        let site = &program.sites[(opening.site + candidate) as usize];
-        Call {
-            visit: Handle::default(),
-            waiter: Waiter::NONE,
-            site: opening.site + candidate,
-            pool: site.pool,
-            rank,
-            response: site.respond(opening.draw, entered),
-            entered,
-            started: UNSENT,
-            limit: Time::NEVER,
-            phase: opening.phase,
-            links: Links::NONE,
-        }
-    }
-}
 
 pub(super) struct Calls<'a> {
     program: &'a Program<'a>,
@@ -100,9 +19,13 @@ pub(super) struct Calls<'a> {
     pub pools: Vec<Pool>,
     visits: Slab<Visit<'a>>,
     calls: Slab<Call>,
-    /// Each visit's calls, by attempt. It is kept only if losers are removed.
+    /// Each visit's calls, by attempt. It is kept only if calls can be `taken_back`.
     launched: Vec<Vec<Handle>>,
-    losers: Losers,
+    taken_back: bool,
+    /// Whether a call is dropped when it would start after its deadline.
+    drops_expired: bool,
+    /// By instance, if it can be escalated.
+    pub guards: Vec<Guard>,
     /// The present, and the next event that is kept outside the calendar.
     pub now: Time,
     pub bound: When,
@@ -119,7 +42,9 @@ impl<'a> Calls<'a> {
             visits: Slab::default(),
             calls: Slab::default(),
             launched: Vec::new(),
-            losers: program.policy.losers,
+            taken_back: program.policy.losers != Losers::Run || program.policy.escalates(),
+            drops_expired: program.policy.removal == Removal::AtStart,
+            guards: Vec::new(),
             now: Time::ZERO,
             bound: When::LAST,
         }
@@ -132,16 +57,23 @@ impl<'a> Calls<'a> {
 
     /// Begins a visit, now or later.
     #[inline(always)]
-    pub fn open(&mut self, opening: Opening, schedule: &'a Schedule, waiter: Waiter, rank: u64) {
+    pub fn open(
+        &mut self,
+        opening: Opening,
+        schedule: &'a Schedule,
+        waiter: Waiter,
+        rank: u64,
+    ) -> Open {
         let attempts = schedule.attempts();
         let visit =
             Visit { opening, waiter, rank, attempts, launched: 0, hopes: 0, admitted: false };
         let visit = self.visits.insert(visit);
-        if self.losers != Losers::Run && self.launched.len() < self.visits.peak() {
+        if self.taken_back && self.launched.len() < self.visits.peak() {
             self.launched.push(Vec::new());
         }
         let due = opening.start + attempts.first().map_or(Time::ZERO, |first| first.offset);
         self.calendar.push(Class::Arrival.at(due, rank), Event::Launch(visit).pack());
+        Open::Visit(visit)
     }
 
     /// Begins a visit of one call without a time-out. If the caller has nothing `earlier` to do,
@@ -154,7 +86,7 @@ impl<'a> Calls<'a> {
         waiter: Waiter,
         rank: u64,
         earlier: bool,
-    ) {
+    ) -> Open {
         let call = self.calls.insert(Call {
             waiter,
             ..Call::new(self.program, &opening, candidate, rank, opening.start)
@@ -167,6 +99,7 @@ impl<'a> Calls<'a> {
         if !(next && self.enter(call.index(), opening.start)) {
             self.calendar.push(when, Event::Entry(call).pack());
         }
+        Open::Single(call)
     }
 
     #[inline(always)]
@@ -176,7 +109,7 @@ impl<'a> Calls<'a> {
         }
         let waiter = self.calls[handle.index()].waiter;
         self.reject(handle.index());
-        Some(Closed { waiter, start: now, reply: Err((now, Outcome::Rejected)) })
+        Some(Closed { waiter, start: now, due: Time::NEVER, reply: Err((now, Outcome::Rejected)) })
     }
 
     /// Returns false, and changes nothing, if the waiting room is full.
@@ -225,7 +158,7 @@ impl<'a> Calls<'a> {
         visit.launched += 1;
         let call = Call::new(self.program, &visit.opening, attempt.candidate as u32, rank, now);
         let call = self.calls.insert(Call { visit: handle, limit, ..call });
-        if self.losers != Losers::Run {
+        if self.taken_back {
             self.launched[handle.index() as usize].push(call);
         }
         if !self.enter(call.index(), now) {
@@ -244,6 +177,10 @@ impl<'a> Calls<'a> {
     fn start(&mut self, index: u32, now: Time) {
         let call = &mut self.calls[index];
         call.started = now;
+        if self.drops_expired && now > call.due {
+            // It takes its server for no time, and brings no reply.
+            call.response = Response::silence(Time::ZERO);
+        }
         let when = Class::Completion.at(now + call.response.time(), call.rank);
         self.calendar.push(when, Event::Completion(self.calls.handle(index)).pack());
     }
@@ -254,13 +191,13 @@ impl<'a> Calls<'a> {
         if !self.calls.holds(handle) {
             return None;
         }
-        let Call { visit, waiter, site, response, entered, limit, phase, .. } =
+        let Call { visit, waiter, site, response, entered, limit, due, phase, .. } =
             self.calls[handle.index()];
         self.retire(handle.index(), now);
         if waiter.instance != NONE {
             self.counters.at(site, phase).win_if(response.replies(), now - entered);
             let reply = if response.replies() { Ok(now) } else { Err((now, Outcome::Failed)) };
-            return Some(Closed { waiter, start: entered, reply });
+            return Some(Closed { waiter, start: entered, due, reply });
         }
         let wanted = self.visits.holds(visit) && now <= limit;
         if wanted && response.replies() {
@@ -281,7 +218,7 @@ impl<'a> Calls<'a> {
         if !self.visits.holds(visit) {
             return None;
         }
-        if self.losers != Losers::Run {
+        if self.program.policy.losers != Losers::Run {
             let call = self.launched[visit.index() as usize][attempt as usize];
             self.abandon(&[call], now);
         }
@@ -302,14 +239,21 @@ impl<'a> Calls<'a> {
 
     #[inline(always)]
     fn close(&mut self, index: u32, now: Time, reply: Reply) -> Closed {
-        if self.losers != Losers::Run {
+        if self.taken_back {
             let mut calls = std::mem::take(&mut self.launched[index as usize]);
-            self.abandon(&calls, now);
+            if self.program.policy.losers != Losers::Run {
+                self.abandon(&calls, now);
+            }
             calls.clear();
             self.launched[index as usize] = calls;
         }
         let visit = &self.visits[index];
-        let closed = Closed { waiter: visit.waiter, start: visit.opening.start, reply };
+        let closed = Closed {
+            waiter: visit.waiter,
+            start: visit.opening.start,
+            due: visit.opening.due,
+            reply,
+        };
         self.visits.remove(index);
         closed
     }
@@ -348,12 +292,52 @@ impl<'a> Calls<'a> {
     }
 
     #[inline]
-    fn sweep(&mut self) {
+    pub fn sweep(&mut self) {
         self.calendar.sweep(|event| match event.unpack() {
             Event::Completion(call) | Event::Entry(call) => self.calls.holds(call),
             Event::Timeout(visit, _) | Event::Launch(visit) => self.visits.holds(visit),
+            Event::Deadline(slot, time) => self.guards[slot as usize].timer == time,
             Event::Arrival(_) => true,
         });
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self, visit: Open) -> bool {
+        match visit {
+            Open::Single(call) => self.calls.holds(call),
+            Open::Visit(visit) => self.visits.holds(visit),
+        }
+    }
+
+    /// Removes a visit's calls that have not started; or, `in_service`, all that is left of it.
+    pub fn cancel(&mut self, visit: Open, in_service: bool, now: Time) {
+        let remove = |this: &mut Self, call: Handle| {
+            if this.calls.holds(call) && (in_service || this.calls[call.index()].started >= UNSENT)
+            {
+                this.remove(call.index(), now);
+            }
+        };
+        match visit {
+            Open::Single(call) => remove(self, call),
+            Open::Visit(visit) if self.visits.holds(visit) => {
+                for attempt in 0..self.launched[visit.index() as usize].len() {
+                    remove(self, self.launched[visit.index() as usize][attempt]);
+                }
+                if in_service {
+                    self.close(visit.index(), now, Ok(now));
+                }
+            }
+            Open::Visit(_) => {}
+        }
+    }
+
+    #[inline(never)]
+    fn remove(&mut self, call: u32, now: Time) {
+        if self.calls[call].started == UNSENT {
+            self.calls.remove(call)
+        } else {
+            self.retire(call, now)
+        }
     }
 
     /// Ends everything at `now`, counting the work done so far. Returns the tokens that were waiting.
@@ -361,11 +345,7 @@ impl<'a> Calls<'a> {
         let mut waiters = Vec::new();
         for call in self.calls.live() {
             waiters.extend(Some(self.calls[call].waiter).filter(|waiter| waiter.instance != NONE));
-            if self.calls[call].started == UNSENT {
-                self.calls.remove(call)
-            } else {
-                self.retire(call, now)
-            }
+            self.remove(call, now);
         }
         self.calendar = Calendar::default();
         waiters.extend(

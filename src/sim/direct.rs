@@ -1,6 +1,6 @@
 //! A visit of one call, worked out at once without the calendar.
 
-use super::calls::Reply;
+use super::call::Reply;
 use super::instance::Outcome;
 use super::tally::SiteCounters;
 use crate::engine::Time;

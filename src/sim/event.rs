@@ -1,15 +1,6 @@
 //! What is on the calendar.
 
-use crate::engine::Handle;
-
-/// Two whole words, because the processor stalls on a wide copy of narrow fields just written.
-#[derive(Clone, Copy)]
-pub(super) struct Packed {
-    /// The call that completes, or the visit that launches or times out.
-    subject: Handle,
-    /// The kind, and above it the attempt that times out or the workflow that has an arrival.
-    code: u64,
-}
+use crate::engine::{Handle, Time};
 
 pub(super) enum Event {
     /// A call's work ends.
@@ -20,19 +11,31 @@ pub(super) enum Event {
     Launch(Handle),
     /// A visit stops waiting for one of its attempts.
     Timeout(Handle, u32),
+    /// The timer that the instance in this slot had set for this time.
+    Deadline(u32, Time),
     /// An instance of this workflow arrives.
     Arrival(u32),
+}
+
+/// An event as two whole words, because the processor stalls on a wide copy of narrow fields that
+/// were just written.
+#[derive(Clone, Copy)]
+pub(super) struct Packed {
+    subject: u64,
+    /// The kind, and above it a number.
+    code: u64,
 }
 
 impl Event {
     #[inline(always)]
     pub fn pack(self) -> Packed {
         let (subject, kind, number) = match self {
-            Event::Completion(call) => (call, 0, 0),
-            Event::Launch(visit) => (visit, 1, 0),
-            Event::Timeout(visit, attempt) => (visit, 2, attempt),
-            Event::Entry(call) => (call, 3, 0),
-            Event::Arrival(workflow) => (Handle::default(), 4, workflow),
+            Event::Completion(call) => (call.to_bits(), 0, 0),
+            Event::Entry(call) => (call.to_bits(), 1, 0),
+            Event::Launch(visit) => (visit.to_bits(), 2, 0),
+            Event::Timeout(visit, attempt) => (visit.to_bits(), 3, attempt),
+            Event::Deadline(slot, time) => (time.0, 4, slot),
+            Event::Arrival(workflow) => (0, 5, workflow),
         };
         Packed { subject, code: u64::from(number) << 32 | kind }
     }
@@ -41,12 +44,13 @@ impl Event {
 impl Packed {
     #[inline(always)]
     pub fn unpack(self) -> Event {
-        let number = (self.code >> 32) as u32;
+        let (handle, number) = (Handle::from_bits(self.subject), (self.code >> 32) as u32);
         match self.code as u32 {
-            0 => Event::Completion(self.subject),
-            1 => Event::Launch(self.subject),
-            2 => Event::Timeout(self.subject, number),
-            3 => Event::Entry(self.subject),
+            0 => Event::Completion(handle),
+            1 => Event::Entry(handle),
+            2 => Event::Launch(handle),
+            3 => Event::Timeout(handle, number),
+            4 => Event::Deadline(number, Time(self.subject)),
             _ => Event::Arrival(number),
         }
     }

@@ -1,6 +1,6 @@
 //! An instance of a workflow, and how it ends.
 
-use super::calls::Reply;
+use super::call::Reply;
 use super::program::{NONE, Step};
 use super::tally::Phase;
 use crate::engine::{Key, Time};

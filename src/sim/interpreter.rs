@@ -1,14 +1,16 @@
 //! What each node of a flow does with a token.
 
-use super::calls::{Calls, Opening, Waiter};
+use super::call::{Opening, Waiter};
+use super::calls::Calls;
 use super::direct::{self, Servers};
 use super::instance::Instance;
-use super::program::{Gateway, NONE, Program, Rule, Step};
+use super::program::{Gateway, NONE, Program, Rule, Step, Watched};
 use super::race::{Race, Racer};
 use super::run_ahead::Mode;
 use super::sampler::Draw;
 use crate::engine::{Chance, Time};
-use crate::policy::{Invocation, Schedule, Situation};
+use crate::model::Removal;
+use crate::policy::{Invocation, Progress, Schedule, Situation};
 
 pub(super) struct Interpreter<'a> {
     pub program: &'a Program<'a>,
@@ -83,19 +85,31 @@ impl<'a> Interpreter<'a> {
         start: Time,
     ) -> Option<Time> {
         let draw = draw(instance, &self.words, step.round);
-        let opening = Opening { start, site: step.site, draw, phase: instance.phase };
+        let mut opening =
+            Opening { start, due: Time::NEVER, site: step.site, draw, phase: instance.phase };
         let reply = match step.mode {
             Mode::Calendar { single } => {
                 let rank =
                     self.program.ranks.instance(instance.workflow, instance.number) | step.rank;
                 let waiter = Waiter { instance: slot, step: node };
-                if single == NONE {
+                if let Some(watched) = &step.watched {
+                    opening.due = instance.arrival + self.due(instance, watched, start);
+                    if self.program.policy.removal == Removal::AtDeadline {
+                        self.calls.arm(slot, opening.due, rank);
+                    }
+                }
+                let visit = if single == NONE {
                     let schedule = self.schedule(instance, step, opening);
-                    self.calls.open(opening, schedule, waiter, rank);
+                    self.calls.open(opening, schedule, waiter, rank)
                 } else {
-                    // Tokens take their steps in rising order, except that a dag's may not.
-                    let earlier = self.program.has_dag && !self.forked.is_empty();
-                    self.calls.open_single(opening, single, waiter, rank, earlier);
+                    // Tokens take their steps in rising order, except that a dag's may not. And another branch may
+                    // yet find its deadline past.
+                    let earlier =
+                        (self.program.has_dag || step.watched.is_some()) && !self.forked.is_empty();
+                    self.calls.open_single(opening, single, waiter, rank, earlier)
+                };
+                if step.watched.is_some() {
+                    self.calls.watch(slot, opening.due, node, visit);
                 }
                 return None;
             }
@@ -123,6 +137,19 @@ impl<'a> Interpreter<'a> {
             }
         };
         instance.conclude(node, step, start, reply)
+    }
+
+    #[inline(always)]
+    fn due(&self, instance: &Instance, watched: &Watched, now: Time) -> Time {
+        watched.deadlines.due(Progress {
+            step: watched.step,
+            elapsed: now - instance.arrival,
+            repeating: watched
+                .loops
+                .iter()
+                .position(|&word| self.words[instance.words + word as usize] > 0),
+            present: &|pool| self.calls.pools[pool].present(),
+        })
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! Counts the instances of one workflow as they end.
 
+use super::escalation::Guard;
 use super::instance::{Ended, Instance, Outcome};
 use super::program::Graph;
 use super::tally::{Phase, StepTally, WorkflowTally};
@@ -72,6 +73,15 @@ impl<'a> Ledger<'a> {
                     (outcome != Outcome::OnTime).then(|| cause as usize - graph.steps.start);
                 ended(&Ended { workflow: workflow as usize, number, arrival, end, outcome, cause });
             }
+        }
+    }
+
+    /// Counts what is thrown away with an escalated instance.
+    pub fn escalate(&mut self, instance: &Instance, guard: &Guard) {
+        if instance.phase != Phase::Unmeasured {
+            self.tally.steps[instance.cause as usize - self.graph.steps.start].escalated += 1;
+            self.tally.escalated_activities += guard.finished;
+            self.tally.escalation_cost += guard.sunk;
         }
     }
 

@@ -10,9 +10,11 @@
 //! nothing. [`Options::run_ahead`] turns this off; the results are the same to the last bit.
 
 mod arrivals;
+mod call;
 mod calls;
 mod cohort;
 mod direct;
+mod escalation;
 mod event;
 mod instance;
 mod interpreter;

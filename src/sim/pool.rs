@@ -1,6 +1,6 @@
 //! A pool's servers and its waiting line.
 
-use super::calls::Call;
+use super::call::Call;
 use super::program::NONE;
 use crate::engine::{Slab, Time};
 use crate::model;
@@ -26,6 +26,8 @@ pub(super) enum Entry {
 
 pub(super) struct Pool {
     idle: u32,
+    /// Its servers and its waiting room together.
+    capacity: u64,
     /// How many more calls can wait.
     room: u32,
     first: u32,
@@ -37,7 +39,19 @@ pub(super) struct Pool {
 impl Pool {
     pub fn new(pool: &model::Pool) -> Pool {
         let room = pool.waiting_room.unwrap_or(u32::MAX);
-        Pool { idle: pool.servers, room, first: NONE, last: NONE, last_end: Time::ZERO }
+        Pool {
+            idle: pool.servers,
+            capacity: u64::from(pool.servers) + u64::from(room),
+            room,
+            first: NONE,
+            last: NONE,
+            last_end: Time::ZERO,
+        }
+    }
+
+    /// The calls that wait or are served.
+    pub fn present(&self) -> u32 {
+        (self.capacity - u64::from(self.idle) - u64::from(self.room)) as u32
     }
 
     #[inline(always)]

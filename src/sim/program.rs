@@ -7,7 +7,7 @@ use super::site::{Site, repeated_calls};
 use super::{Error, Options};
 use crate::engine::{Chance, Key, Time};
 use crate::model::{Flow, Model, Task, Workflow};
-use crate::policy::{Invocation, Policy};
+use crate::policy::{Deadlines, Invocation, Policy};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -41,6 +41,7 @@ pub(super) struct Graph<'a> {
     /// Whether it never touches the calendar and meets no other workflow.
     pub apart: bool,
     pub deadline: Time,
+    pub escalates: bool,
     pub pools: Vec<usize>,
     /// Set if a verdict needs misses by context.
     pub contexts: Option<ContextPicker<'a>>,
@@ -58,6 +59,17 @@ pub(super) struct Step<'a> {
     /// on the visit that exceeds it most.
     pub usual: Option<Time>,
     pub invocation: &'a Invocation,
+    /// Set if its instances can be escalated.
+    pub watched: Option<Box<Watched<'a>>>,
+}
+
+pub(super) struct Watched<'a> {
+    pub deadlines: &'a dyn Deadlines,
+    /// The step's number in its workflow, and the words of the loops around it, outermost first.
+    pub step: usize,
+    pub loops: Vec<u32>,
+    /// The price of undoing a visit.
+    pub price: f64,
 }
 
 pub(super) struct Gateway {
@@ -102,13 +114,20 @@ impl<'a> Program<'a> {
             has_dag: false,
         };
         for (index, workflow) in model.workflows.iter().enumerate() {
-            let invocations =
-                policy.invocations.get(index).filter(|all| fits(model, workflow, all));
+            let invocations = policy
+                .invocations
+                .get(index)
+                .filter(|all| index < policy.deadlines.len() && fits(model, workflow, all));
             invocations.ok_or_else(|| Error::Policy(workflow.name.clone()))?;
         }
         let modes = run_ahead::modes(model, policy, options);
         for (index, workflow) in model.workflows.iter().enumerate() {
-            program.add_steps(workflow, &policy.invocations[index], &modes[index]);
+            program.add_steps(
+                workflow,
+                &policy.invocations[index],
+                policy.deadlines[index].as_deref(),
+                &modes[index],
+            );
         }
         program.upstream = vec![0; program.steps.len()];
         let apart = run_ahead::apart(model, &modes, options);
@@ -120,6 +139,7 @@ impl<'a> Program<'a> {
                 words: policy.memory,
                 draws: 0,
                 loops: false,
+                around: Vec::new(),
                 linked: 0,
             };
             let entry = linker.link(workflow.flow(), NONE, NONE);
@@ -132,6 +152,7 @@ impl<'a> Program<'a> {
                 remembers: policy.memory > 0 || loops,
                 apart: apart[program.workflows.len()],
                 deadline: workflow.deadline.unwrap_or(Time::NEVER),
+                escalates: policy.deadlines[program.workflows.len()].is_some(),
                 pools: model.pools_of(workflow),
                 contexts: judged.and_then(|(data, _)| ContextPicker::new(data)),
             });
@@ -145,7 +166,13 @@ impl<'a> Program<'a> {
         &self.gateways[node as usize - self.steps.len()]
     }
 
-    fn add_steps(&mut self, workflow: &'a Workflow, invocations: &'a [Invocation], modes: &[Mode]) {
+    fn add_steps(
+        &mut self,
+        workflow: &'a Workflow,
+        invocations: &'a [Invocation],
+        deadlines: Option<&'a dyn Deadlines>,
+        modes: &[Mode],
+    ) {
         let model = self.model;
         let repeated = repeated_calls(model, workflow);
         let mut occurrences = Occurrences::default();
@@ -159,6 +186,14 @@ impl<'a> Program<'a> {
                 site: self.sites.len() as u32,
                 rank: Ranks::step(step),
                 usual: workflow.deadline.map(usual),
+                watched: deadlines.map(|deadlines| {
+                    Box::new(Watched {
+                        deadlines,
+                        step,
+                        loops: Vec::new(),
+                        price: activity.escalation_cost(),
+                    })
+                }),
                 invocation: &invocations[step],
             });
             let visit = Key::default().named(&activity.name).with(occurrences.next(index));
@@ -204,6 +239,8 @@ struct Linker<'p, 'a> {
     words: usize,
     draws: u64,
     loops: bool,
+    /// The words of the loops that are being linked.
+    around: Vec<u32>,
     linked: u32,
 }
 
@@ -215,6 +252,7 @@ impl Linker<'_, '_> {
                 let node = self.first + step;
                 let step = &mut self.program.steps[node];
                 (step.next, step.round) = (next, round);
+                step.watched.iter_mut().for_each(|watched| watched.loops.clone_from(&self.around));
                 self.linked += 1;
                 self.program.upstream[node] = self.linked;
                 node as u32
@@ -239,7 +277,9 @@ impl Linker<'_, '_> {
                 let (round, place) = (self.reserve(1), self.program.gateways.len());
                 let (purpose, chance) = (self.purpose(), Chance::new(*repeat));
                 let node = self.add(Rule::Repeat { purpose, round, chance }, vec![next]);
+                self.around.push(round);
                 let body = self.link(body, node, round);
+                self.around.pop();
                 self.program.gateways[place].targets.push(body);
                 self.loops = true;
                 body

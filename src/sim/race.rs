@@ -1,6 +1,6 @@
 //! Visits whose calls never wait, worked out at once without the calendar.
 
-use super::calls::Reply;
+use super::call::Reply;
 use super::instance::Outcome;
 use super::program::{NONE, Program};
 use super::sampler::Draw;

@@ -7,7 +7,8 @@ use crate::model::Model;
 #[derive(Clone, Copy)]
 pub(super) enum Class {
     Completion,
-    Timeout = 2,
+    Deadline,
+    Timeout,
     /// A call's start, hedges included, or an instance's.
     Arrival,
 }

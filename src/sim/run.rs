@@ -1,7 +1,7 @@
 //! One replication: arrivals, the event loop, and the ends of instances.
 
 use super::arrivals::Source;
-use super::calls::Closed;
+use super::call::Closed;
 use super::cohort::Cohort;
 use super::event::Event;
 use super::instance::{Instance, Outcome};
@@ -12,7 +12,7 @@ use super::rank::Class;
 use super::tally::{Phase, PoolTally, Tally};
 use super::{Error, Watch};
 use crate::engine::{Key, Slab, Time, When};
-use crate::model::{Arrivals, limits};
+use crate::model::{Arrivals, Removal, limits};
 
 /// Progress is reported once in this many instances of a workflow.
 const PROGRESS: u64 = 1 << 15;
@@ -209,6 +209,12 @@ impl Run<'_, '_> {
                 Event::Entry(call) => calls.enter_single(call, now),
                 Event::Launch(visit) => calls.launch(visit, now),
                 Event::Timeout(visit, attempt) => calls.time_out(visit, attempt, now),
+                Event::Deadline(slot, time) => {
+                    if calls.guards[slot as usize].timer == time {
+                        self.ring(slot, now);
+                    }
+                    None
+                }
                 Event::Arrival(workflow) => {
                     self.arrive_from_calendar(workflow as usize, now);
                     None
@@ -259,6 +265,9 @@ impl Run<'_, '_> {
             .instances
             .insert(Instance::new(workflow, lane.source.key, number, now, phase, words))
             .index();
+        if graph.escalates {
+            self.interpreter.calls.reset_guard(slot);
+        }
         self.interpreter.advance(&mut self.instances[slot], slot, graph.entry, now);
         self.finish_if_done(slot);
         if self.instances.peak().max(self.interpreter.calls.peak()) > limits::IN_FLIGHT {
@@ -270,13 +279,53 @@ impl Run<'_, '_> {
     }
 
     #[inline(always)]
-    fn resume(&mut self, Closed { waiter, start, reply }: Closed) {
+    fn resume(&mut self, Closed { waiter, start, due, reply }: Closed) {
         let (instance, step) =
             (&mut self.instances[waiter.instance], &self.program.steps[waiter.step as usize]);
+        if let Some(watched) = &step.watched {
+            let guard = &mut self.interpreter.calls.guards[waiter.instance as usize];
+            let missed = match reply {
+                Ok(end) => {
+                    (guard.finished, guard.sunk) = (guard.finished + 1, guard.sunk + watched.price);
+                    (end > due && self.program.policy.removal == Removal::AtEnd)
+                        .then_some((end, Outcome::Escalated))
+                }
+                Err((time, Outcome::Failed)) => Some((time, Outcome::Escalated)),
+                Err(loss) => Some(loss),
+            };
+            if let Some((time, outcome)) = missed {
+                return self.remove(waiter.instance, waiter.step, time, outcome);
+            }
+        }
         if let Some(end) = instance.conclude(waiter.step, step, start, reply) {
             self.interpreter.advance(instance, waiter.instance, step.next, end);
         }
         self.finish_if_done(waiter.instance);
+    }
+
+    #[inline(never)]
+    fn ring(&mut self, slot: u32, now: Time) {
+        let Instance { workflow, number, .. } = self.instances[slot];
+        if let Some(step) =
+            self.interpreter.calls.ring(slot, now, self.program.ranks.instance(workflow, number))
+        {
+            self.remove(slot, step, now, Outcome::Escalated);
+        }
+    }
+
+    /// Ends an instance that has deadlines at `step`, and all its other branches with it.
+    #[inline(never)]
+    fn remove(&mut self, slot: u32, step: u32, now: Time, outcome: Outcome) {
+        let (calls, instance) = (&mut self.interpreter.calls, &mut self.instances[slot]);
+        calls.cancel_all(slot, now);
+        instance.tokens = 1;
+        instance.lose(step, now, outcome);
+        if outcome == Outcome::Escalated {
+            self.lanes[instance.workflow as usize]
+                .ledger
+                .escalate(instance, &calls.guards[slot as usize]);
+        }
+        self.finish_if_done(slot);
     }
 
     #[inline(always)]
@@ -299,6 +348,9 @@ impl Run<'_, '_> {
         }
         lane.ledger.count(std::slice::from_ref(instance), self.watch.ended.as_deref_mut());
         self.instances.remove(slot);
+        if graph.escalates {
+            self.interpreter.calls.reset_guard(slot);
+        }
         if end >= Time::LIMIT {
             self.abort(workflow, Error::Clock);
         } else if let Some(think) = lane.source.think(number) {

@@ -33,7 +33,7 @@ pub(super) fn modes(model: &Model, policy: &Policy, options: Options) -> Vec<Vec
             modes: invocations.iter().map(on_calendar).collect(),
         })
         .collect();
-    if allowed(options) {
+    if allowed(options) && !policy.escalates() {
         let mut entrances = vec![Entrances::default(); model.pools.len()];
         let streams = workflows.iter().filter(|steps| !steps.workflow.arrivals.is_alone());
         streams.for_each(|steps| steps.count_entrances(&mut entrances));

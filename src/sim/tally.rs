@@ -1,4 +1,4 @@
-//! What a replication counts. Every sum is an integer, so the order of events leaves no trace.
+//! What a replication counts. Sums are integers wherever running ahead can change their order.
 
 use super::instance::Outcome;
 use super::program::{NONE, Program};
@@ -7,7 +7,7 @@ use crate::stats::Histogram;
 use std::ops::AddAssign;
 
 /// The measured instances of one replication.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Tally {
     /// By workflow.
     pub workflows: Vec<WorkflowTally>,
@@ -18,7 +18,7 @@ pub struct Tally {
 }
 
 /// The instances of one workflow.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkflowTally {
     /// How many ended in each way, in the order of [`Outcome::ALL`].
     pub outcomes: [u64; 6],
@@ -28,6 +28,10 @@ pub struct WorkflowTally {
     pub steps: Vec<StepTally>,
     /// For a workflow with a target on a joint trace, the instances and the misses in each context.
     pub contexts: Vec<[u64; 2]>,
+    /// The visits that escalated instances had finished.
+    pub escalated_activities: u64,
+    /// The price of undoing those.
+    pub escalation_cost: f64,
     /// The nanoseconds over which the instances were measured.
     pub window: u128,
 }
@@ -53,6 +57,8 @@ pub struct StepTally {
     pub latency: u128,
     /// The instances that missed their deadline because of this step.
     pub misses: u64,
+    /// Those of them that were escalated here.
+    pub escalated: u64,
     /// The calls to each of the activity's services.
     pub calls: Vec<CallTally>,
 }

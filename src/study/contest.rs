@@ -30,9 +30,9 @@ fn timed_plan(
     policy: &PolicySettings,
     seed: u64,
     cache: &Cache,
-) -> (Plan, Duration) {
+) -> Result<(Plan, Duration), Error> {
     let started = Instant::now();
-    (plan_with(model, policy, seed, cache), started.elapsed())
+    Ok((plan_with(model, policy, seed, cache)?, started.elapsed()))
 }
 
 impl<'a> Contest<'a> {
@@ -46,14 +46,19 @@ impl<'a> Contest<'a> {
         // The pilot sees every policy, so that leaving one out does not change the others' results.
         let piloted = !settings.plan_only && warmup::needs_pilot(experiment);
         let model = experiment.model.generate(experiment.seed, 0);
-        let contender = |policy| Contender {
-            settings: policy,
-            plan: timed_plan(&model, policy, experiment.seed, cache),
-            runs: Mutex::default(),
+        let contender = |policy| {
+            timed_plan(&model, policy, experiment.seed, cache).map(|plan| Contender {
+                settings: policy,
+                plan,
+                runs: Mutex::default(),
+            })
         };
-        let needed =
-            experiment.policies.par_iter().filter(|policy| piloted || settings.includes(policy));
-        let mut contenders: Vec<_> = needed.map(contender).collect();
+        let needed: Vec<_> = experiment
+            .policies
+            .iter()
+            .filter(|policy| piloted || settings.includes(policy))
+            .collect();
+        let mut contenders = try_each(needed.into_par_iter(), contender)?;
         let policies =
             contenders.iter().filter(|_| piloted).map(|contender| &contender.plan.0.policy);
         let warmup = warmup::choose(experiment, &policies.collect::<Vec<_>>())?;
@@ -82,7 +87,8 @@ impl<'a> Contest<'a> {
             model.workflows.iter().filter_map(|workflow| workflow.expected_instances()).sum();
         let run = |contender: &Contender| {
             let own = (replication > 0 && model.is_generated())
-                .then(|| timed_plan(&model, contender.settings, seed, cache));
+                .then(|| timed_plan(&model, contender.settings, seed, cache))
+                .transpose()?;
             let ((plan, planning), started, left) =
                 (own.as_ref().unwrap_or(&contender.plan), Instant::now(), Cell::new(1.0));
             let advance = |share: f64| {

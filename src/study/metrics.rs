@@ -40,6 +40,8 @@ struct ActivitySums {
     /// The instances and the misses of the workflows that have the activity.
     instances: u64,
     all_misses: u64,
+    escalated: u64,
+    all_escalated: u64,
     last_workflow: Option<usize>,
 }
 
@@ -56,6 +58,7 @@ pub(super) fn measure(
             .inspect(|tally| measure_workflow(model, workflow, &tally.workflows[index], &mut each));
         measure_plan(plan, each);
     }
+    measure_timings(model, plan, &mut each);
     let Some(tally) = tally else { return };
     // Generated activities have other services in each replication.
     if !model.is_generated() {
@@ -66,7 +69,9 @@ pub(super) fn measure(
 
 /// Whether a figure comes from formulas rather than from a run.
 pub(super) fn is_planned(metric: &str) -> bool {
-    ["predict", "best_attainable", "infeasible"].iter().any(|start| metric.starts_with(start))
+    ["predict", "best_attainable", "infeasible", "analytic", "deadline", "critical"]
+        .iter()
+        .any(|start| metric.starts_with(start))
 }
 
 fn measure_plan(plan: &WorkflowPlan, mut each: impl FnMut(&'static str, Ratio)) {
@@ -76,6 +81,8 @@ fn measure_plan(plan: &WorkflowPlan, mut each: impl FnMut(&'static str, Ratio)) 
     each("predicted_calls", plan.prediction.map(|prediction| prediction.calls));
     each("predicted_cost", plan.prediction.map(|prediction| prediction.cost));
     each("best_attainable_on_time_rate", plan.best_attainable);
+    each("analytic_latency_mean", plan.mean_time);
+    each("analytic_is_approximate", plan.mean_time.and(plan.approximation).map(|_| 1.0));
     each("infeasible_steps", plan.infeasible().map(|count| count as f64));
     let flag = |set: bool| {
         (set && (plan.prediction.is_some() || plan.best_attainable.is_some())).then_some(1.0)
@@ -89,6 +96,30 @@ fn measure_plan(plan: &WorkflowPlan, mut each: impl FnMut(&'static str, Ratio)) 
     );
 }
 
+/// An activity that stands at several steps has the figures of its first.
+fn measure_timings(model: &Model, plan: &Plan, mut each: impl FnMut(Part, &'static str, Ratio)) {
+    let mut seen = vec![false; model.activities.len()];
+    let steps = model
+        .workflows
+        .iter()
+        .zip(&plan.workflows)
+        .flat_map(|(workflow, plan)| workflow.steps().iter().zip(&plan.steps));
+    for (&activity, step) in
+        steps.filter(|&(&activity, _)| !std::mem::replace(&mut seen[activity], true))
+    {
+        let Some(timing) = step.timing else { continue };
+        let figures = [
+            ("deadline", timing.deadline.map(|due| due.secs())),
+            ("analytic_load", timing.load),
+            ("analytic_latency_mean", timing.time),
+            ("critical", Some(timing.critical.into())),
+        ];
+        for (metric, value) in figures {
+            each(Part::Activity(activity), metric, value.map_or(Ratio::default(), Ratio::single));
+        }
+    }
+}
+
 fn measure_calls(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'static str, Ratio)) {
     let mut activities = vec![ActivitySums::default(); model.activities.len()];
     let mut services = vec![CallTally::default(); model.services.len()];
@@ -100,8 +131,10 @@ fn measure_calls(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'stat
                 sums.latency + step.latency,
                 sums.misses + step.misses,
             );
+            sums.escalated += step.escalated;
             if sums.last_workflow.replace(index) != Some(index) {
                 sums.instances += counted.arrived();
+                sums.all_escalated += counted.count(Outcome::Escalated);
                 sums.all_misses += counted.arrived() - counted.count(Outcome::OnTime);
             }
             for (&service, &calls) in model.activities[activity].services.iter().zip(&step.calls) {
@@ -115,6 +148,8 @@ fn measure_calls(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'stat
         each("latency_mean", Ratio::new(seconds(sums.latency), sums.replies as f64));
         each("wait_mean", wait(&sums.calls));
         each("calls_mean", Ratio::new(sums.calls.started as f64, sums.instances as f64));
+        each("escalated", count(sums.escalated));
+        each("escalated_share", Ratio::new(sums.escalated as f64, sums.all_escalated as f64));
         each("misses", count(sums.misses));
         each("miss_share", Ratio::new(sums.misses as f64, sums.all_misses as f64));
     }
@@ -181,9 +216,11 @@ fn measure_workflow(
         }
     }
     each("calls_mean", Ratio::new(calls as f64, arrived));
-    each("cost_mean", Ratio::new(invocation + compensation, arrived));
+    each("cost_mean", Ratio::new(invocation + compensation + counted.escalation_cost, arrived));
     each("invocation_cost_mean", Ratio::new(invocation, arrived));
     each("compensation_cost_mean", Ratio::new(compensation, arrived));
+    each("escalation_cost_mean", Ratio::new(counted.escalation_cost, arrived));
+    each("escalated_activities", count(counted.escalated_activities));
     if !workflow.arrivals.is_alone() {
         each("throughput", Ratio::new(completed, seconds(counted.window)));
     }

@@ -34,6 +34,9 @@ pub enum Error {
     /// The experiment is not valid.
     #[error("{}", .0.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))]
     Invalid(Vec<Fault>),
+    /// A policy could not be planned.
+    #[error(transparent)]
+    Planning(#[from] plan::Error),
     /// A replication could not be run to its end.
     #[error(transparent)]
     Simulation(#[from] sim::Error),
@@ -138,7 +141,8 @@ pub fn instances(
         let model = experiment.model.generate(experiment.seed, replication);
         let own = settings
             .filter(|_| model.is_generated())
-            .map(|settings| plan::plan(&model, settings, experiment.seed));
+            .map(|settings| plan::plan(&model, settings, experiment.seed))
+            .transpose()?;
         let simulator = Simulator::new(
             &model,
             &own.as_ref().unwrap_or(&result.plan).policy,

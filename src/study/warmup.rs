@@ -57,9 +57,12 @@ fn rate(model: &Model, workflow: &Workflow) -> f64 {
 
 fn settle(experiment: &Experiment, policy: &Policy) -> Result<Time, sim::Error> {
     let (mut model, mut policy) = (experiment.model.clone(), policy.clone());
-    let mut queues =
-        experiment.model.workflows.iter().map(|workflow| experiment.model.queues(workflow));
-    policy.invocations.retain(|_| queues.next() == Some(true));
+    let kept = (0..model.workflows.len()).filter(|&index| model.queues(&model.workflows[index]));
+    (policy.invocations, policy.deadlines) = kept
+        .map(|index| (policy.invocations[index].clone(), policy.deadlines[index].clone()))
+        .collect::<Vec<_>>()
+        .into_iter()
+        .unzip();
     model.workflows.retain(|workflow| experiment.model.queues(workflow));
     let overloaded = loads(&model, &policy)
         .iter()

@@ -130,3 +130,30 @@ fn reproduce_writes_every_figure_and_measures_every_claim() {
     );
     mentions(&sandbox.fails("reproduce bch"), &["did you mean `bach`"]);
 }
+
+#[test]
+fn reproduce_son_reports_table_1_as_it_is() {
+    let sandbox = Sandbox::new();
+    sandbox.succeeds("reproduce son --out o");
+    let claims = sandbox.read("o/claims.csv");
+    for figure in ["fig10", "fig11", "fig12", "fig13", "fig14", "fig15", "table1"] {
+        mentions(&claims, &[&format!("\nson-{figure},")]);
+        assert!(sandbox.path(&format!("o/son-{figure}.png")).exists());
+    }
+    // At rate 8 a station with a service rate of 5 passes at most 6,250 of 10,000.
+    let verdict = |claim: &str| {
+        claims
+            .lines()
+            .find(|line| line.contains(claim))
+            .unwrap()
+            .rsplit(',')
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    assert_eq!(
+        [verdict("at rate 8 with hard deadlines"), verdict("than UD and ED at rate 8")],
+        ["differs", "holds"]
+    );
+    assert!(!claims.contains("not measured"));
+}

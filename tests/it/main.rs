@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod command;
+mod deadlines;
 mod figures;
 mod hand_worked;
 mod properties;

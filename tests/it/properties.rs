@@ -16,7 +16,7 @@ pub fn config(cases: u32) -> ProptestConfig {
 
 fn tally(text: &str, run_ahead: bool) -> Tally {
     let experiment = &load(text).points[0].experiment;
-    let policy = plan(&experiment.model, &experiment.policies[0], 1).policy;
+    let policy = plan(&experiment.model, &experiment.policies[0], 1).unwrap().policy;
     let warmup = if let Warmup::Fixed(warmup) = experiment.warmup { warmup } else { Time::ZERO };
     let options = Options {
         warmup,

@@ -81,8 +81,14 @@ fn policy() -> impl Strategy<Value = String> {
         1 => (0..3).prop_map(|offset| format!("{{ schedule = ['{offset}@'] }}")),
     ];
     let losers = prop::sample::select(&["run", "dequeue", "abort"][..]);
-    (invoke, losers)
-        .prop_map(|(invoke, losers)| format!("{{ invoke = {invoke}, losers = '{losers}' }}"))
+    let deadlines = prop_oneof![
+        8 => Just(String::new()),
+        1 => prop::sample::select(&["deadline", "start", "end"][..]).prop_map(|when| format!(", deadlines = 'ud', escalate = '{when}'")),
+        1 => Just(", deadlines = { given = { a0 = '2@', a1 = '4@' } }, slack = 'none'".to_owned()),
+    ];
+    (invoke, losers, deadlines).prop_map(|(invoke, losers, deadlines)| {
+        format!("{{ invoke = {invoke}, losers = '{losers}'{deadlines} }}")
+    })
 }
 
 /// A scenario with one policy, `p`. Without `random` times, all of them are whole units.

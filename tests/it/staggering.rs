@@ -13,7 +13,7 @@ use slackline::stats::Verdict;
 
 fn planned(text: &str) -> WorkflowPlan {
     let experiment = &load(text).points[0].experiment;
-    plan(&experiment.model, &experiment.policies[0], 1).workflows.remove(0)
+    plan(&experiment.model, &experiment.policies[0], 1).unwrap().workflows.remove(0)
 }
 
 fn offsets(plan: &WorkflowPlan, step: usize) -> Vec<f64> {

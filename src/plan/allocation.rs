@@ -1,0 +1,237 @@
+//! Static deadlines for the activities of a workflow (Son, Kim and Kim).
+
+use super::slack::Allotment;
+use super::{Error, Timing, WorkflowPlan};
+use crate::analysis::{
+    Calls, Candidates, Fold, Network, Station, Timeline, distances, fold, mean_time,
+};
+use crate::engine::Time;
+use crate::model::{Allocation, DeadlineSettings, Flow, Model, PolicySettings, Workflow};
+use crate::policy::Policy;
+use std::sync::Arc;
+
+/// Adds mean times to the `plans`, and deadlines to them and to `policy` if `settings` ask for any.
+pub(super) fn allocate(
+    model: &Model,
+    settings: &PolicySettings,
+    plans: &mut [WorkflowPlan],
+    policy: &mut Policy,
+) -> Result<(), Error> {
+    let deadlines = settings.deadlines.as_ref();
+    if deadlines.is_none() && model.pools.is_empty() {
+        return Ok(());
+    }
+    let fail = |reason: String| Error { policy: settings.name.clone(), reason };
+    let rate = |workflow: &Workflow| match workflow.arrivals.mean_rate() {
+        own if model.pools_of(workflow).is_empty() => own.or(Some(0.0)),
+        own => deadlines
+            .and_then(|deadlines| deadlines.rate)
+            .or(own)
+            .or(workflow.arrivals.is_alone().then_some(0.0)),
+    };
+    let unknown = model.workflows.iter().find(|workflow| rate(workflow).is_none());
+    let rates: Vec<f64> =
+        model.workflows.iter().map(|workflow| rate(workflow).unwrap_or(0.0)).collect();
+    let calls: Vec<Vec<Calls>> = model
+        .workflows
+        .iter()
+        .zip(&*plans)
+        .map(|(workflow, plan)| calls(model, workflow, plan))
+        .collect();
+    let network = Network::new(
+        model,
+        &rates,
+        &calls,
+        deadlines.is_some_and(|deadlines| deadlines.printed_sharing),
+    );
+
+    for (index, (workflow, plan)) in model.workflows.iter().zip(plans).enumerate() {
+        let stations = &network.stations[index];
+        let trouble = match unknown
+            .filter(|_| stations.iter().any(|station| station.pool.is_some()))
+        {
+            Some(other) => Some(format!("the arrivals of workflow `{}` have no rate", other.name)),
+            None => stations
+                .iter()
+                .zip(workflow.steps())
+                .find_map(|(station, &activity)| trouble(model, station, activity)),
+        };
+        // Without mean times, the critical path goes by service times.
+        let time = |step: usize| {
+            if trouble.is_none() { stations[step].time } else { stations[step].service }
+        };
+        let distances = distances(workflow.flow(), time);
+        let (latest, applies) = (
+            workflow.deadline.unwrap_or(Time::NEVER),
+            deadlines.filter(|deadlines| deadlines.apply_to(workflow)),
+        );
+        if let (Some(trouble), Some(DeadlineSettings { allocation: Allocation::Bqn { .. }, .. })) =
+            (&trouble, applies)
+        {
+            return Err(fail(format!(
+                "BQN needs the mean times of workflow `{}`, but {trouble}. To plan for an arrival rate of your choice, write `deadlines = {{ bqn = {{ rate = ... }} }}`",
+                workflow.name
+            )));
+        }
+        let soft = |step: usize| {
+            applies?
+                .soft
+                .filter(|soft| distances[step] > soft.distance.secs())
+                .map(|soft| soft.overrun)
+        };
+        let mut due = Vec::new();
+        if let Some(settings) = applies {
+            let allotment;
+            (allotment, due) = Allotment::new(
+                model,
+                workflow,
+                settings.slack,
+                stations,
+                statics(workflow, settings, stations, latest),
+                soft,
+            );
+            policy.deadlines[index] = Some(Arc::new(allotment));
+        }
+        for (step, (own, station)) in plan.steps.iter_mut().zip(stations).enumerate() {
+            own.timing = Some(Timing {
+                load: station.pool.filter(|_| unknown.is_none()).map(|(_, load)| load),
+                service: station.service,
+                time: Some(station.time).filter(|time| {
+                    time.is_finite() && (unknown.is_none() || station.pool.is_none())
+                }),
+                critical: distances[step] == 0.0,
+                deadline: due.get(step).copied().filter(|&due| due != Time::NEVER),
+                overrun: soft(step).unwrap_or(0.0),
+            });
+        }
+        plan.mean_time =
+            trouble.is_none().then(|| mean_time(workflow.flow(), &time, Fold::Expected));
+        plan.approximation = network.approximation.or(workflow
+            .flow()
+            .forks()
+            .then_some("branches are taken to be independent and exponential"));
+    }
+    Ok(())
+}
+
+fn calls(model: &Model, workflow: &Workflow, plan: &WorkflowPlan) -> Vec<Calls> {
+    let step = |(&activity, step): (&usize, &super::StepPlan)| {
+        let (activity, attempts) = (&model.activities[activity], step.schedule.attempts());
+        let starts = match (attempts.len(), &step.expected) {
+            (1, _) => vec![1.0],
+            (_, Some(expected)) => expected.starts.clone(),
+            _ => Candidates::new(model, activity, Time::ZERO).starts(&step.schedule),
+        };
+        attempts.iter().map(|attempt| activity.services[attempt.candidate]).zip(starts).collect()
+    };
+    workflow.steps().iter().zip(&plan.steps).map(step).collect()
+}
+
+/// Why a station has no mean time.
+fn trouble(model: &Model, station: &Station, activity: usize) -> Option<String> {
+    let activity = &model.activities[activity].name;
+    Some(match station.pool.map(|(pool, load)| (&model.pools[pool].name, load)) {
+        _ if station.time.is_finite() => return None,
+        _ if !station.service.is_finite() => format!("activity `{activity}` has no finite mean"),
+        Some((pool, load)) if load > 1.0 - 1e-9 => {
+            format!("station `{pool}` is overloaded, with a load of {load:.3}")
+        }
+        Some((pool, _)) if station.time.is_nan() => {
+            format!("`shared = \"printed\"` gives a negative rate at station `{pool}`")
+        }
+        _ => format!("the wait of activity `{activity}` has no finite mean"),
+    })
+}
+
+/// Each step's deadline in a loop's first round, from the instance's start.
+fn statics(
+    workflow: &Workflow,
+    settings: &DeadlineSettings,
+    stations: &[Station],
+    latest: Time,
+) -> Vec<Time> {
+    match &settings.allocation {
+        Allocation::Ultimate => vec![latest; stations.len()],
+        Allocation::Given(times) => workflow
+            .steps()
+            .iter()
+            .map(|activity| times.get(activity).copied().unwrap_or(latest))
+            .collect(),
+        Allocation::Effective => {
+            let timeline = Timeline::new(workflow.flow(), &|_| 1.0);
+            let paths = timeline.paths(|step| stations[step].service);
+            timeline
+                .steps()
+                .map(|span| latest - Time::from_secs(Timeline::after(span, &paths)))
+                .collect()
+        }
+        Allocation::Bqn { expected } => {
+            let block = Block::new(
+                workflow.flow(),
+                stations,
+                if *expected { Fold::Expected } else { Fold::Longest },
+            );
+            let mut ends = Vec::new();
+            block.unfold(0.0, latest.secs(), &mut ends);
+            ends.into_iter()
+                .map(|end| if end >= latest.secs() { latest } else { Time::from_secs(end) })
+                .collect()
+        }
+    }
+}
+
+/// A flow, folded into one activity.
+struct Block<'a> {
+    flow: &'a Flow,
+    parts: Vec<Block<'a>>,
+    /// Its longest path of mean service times, with loops counted once, and its mean time.
+    service: f64,
+    time: f64,
+}
+
+impl<'a> Block<'a> {
+    fn new(flow: &'a Flow, stations: &[Station], how: Fold) -> Self {
+        let parts: Vec<Block> =
+            flow.parts().into_iter().map(|part| Block::new(part, stations, how)).collect();
+        let (services, times): (Vec<f64>, Vec<f64>) =
+            parts.iter().map(|part| (part.service, part.time)).unzip();
+        let (service, time) = match flow {
+            Flow::Step(step) => (stations[*step].service, stations[*step].time),
+            Flow::Loop { .. } => (services[0], fold(flow, &times, how)),
+            _ => (fold(flow, &services, Fold::Longest), fold(flow, &times, how)),
+        };
+        Block { flow, parts, service, time }
+    }
+
+    /// Shares the time from `start` to `end` out, and appends each step's deadline to `ends`. Each part
+    /// gets its service time, and slack in proportion to its mean time. Where there is no slack, the
+    /// service times are shrunk alike.
+    fn unfold(&self, start: f64, end: f64, ends: &mut Vec<f64>) {
+        let timeline = match self.flow {
+            Flow::Step(_) => return ends.push(end),
+            Flow::Sequence(parts) => Timeline::chain(0..parts.len()),
+            Flow::Dag(tasks) => Timeline::of_tasks(tasks),
+            _ => return self.parts.iter().for_each(|part| part.unfold(start, end, ends)),
+        };
+        let (slack, shrink) = (
+            (end - start - self.service).max(0.0),
+            if self.service > end - start { (end - start) / self.service } else { 1.0 },
+        );
+        let places = timeline
+            .paths(|part| self.parts[part].service)
+            .into_iter()
+            .zip(timeline.share(|part| self.parts[part].time));
+        let times: Vec<f64> = places
+            .map(|((served, _), share)| {
+                if share >= 1.0 { end } else { (start + served * shrink + slack * share).min(end) }
+            })
+            .collect();
+        for (span, part) in timeline.steps().zip(&self.parts) {
+            part.unfold(
+                times[span.from],
+                span.to.iter().map(|&to| times[to]).fold(end, f64::min),
+                ends,
+            );
+        }
+    }
+}

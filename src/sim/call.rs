@@ -1,0 +1,111 @@
+//! The records of visits and calls that are on the calendar.
+
+use super::instance::Outcome;
+use super::pool::Links;
+use super::program::{NONE, Program};
+use super::sampler::Draw;
+use super::tally::Phase;
+use crate::engine::{Handle, Time};
+use crate::model::Response;
+use crate::policy::Attempt;
+
+pub(super) const UNSENT: Time = Time(u64::MAX - 1);
+
+/// When a visit got its reply; or when it lost all hope of one, and how.
+pub(super) type Reply = Result<Time, (Time, Outcome)>;
+
+/// What every visit begins with.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub start: Time,
+    /// Its deadline on the clock.
+    pub due: Time,
+    /// The site of the activity's first service.
+    pub site: u32,
+    pub draw: Draw,
+    pub phase: Phase,
+}
+
+/// The token that waits for a visit.
+#[derive(Clone, Copy)]
+pub(super) struct Waiter {
+    pub instance: u32,
+    pub step: u32,
+}
+
+impl Waiter {
+    pub const NONE: Waiter = Waiter { instance: NONE, step: NONE };
+}
+
+/// A visit that has ended.
+pub(super) struct Closed {
+    pub waiter: Waiter,
+    pub start: Time,
+    pub due: Time,
+    pub reply: Reply,
+}
+
+pub(super) struct Visit<'a> {
+    pub opening: Opening,
+    pub waiter: Waiter,
+    pub rank: u64,
+    pub attempts: &'a [Attempt],
+    pub launched: u32,
+    /// The calls that could still bring a reply.
+    pub hopes: u32,
+    /// Whether any call got past a waiting room.
+    pub admitted: bool,
+}
+
+pub(super) struct Call {
+    /// Its visit. A visit of one plain call has no record of its own, and names its token here.
+    pub visit: Handle,
+    pub waiter: Waiter,
+    pub site: u32,
+    pub pool: u32,
+    pub rank: u64,
+    pub response: Response,
+    pub entered: Time,
+    /// `NEVER` while it waits, and `UNSENT` before that.
+    pub started: Time,
+    /// The last instant at which its reply counts.
+    pub limit: Time,
+    pub due: Time,
+    pub phase: Phase,
+    pub links: Links,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn new(
+        program: &Program,
+        opening: &Opening,
+        candidate: u32,
+        rank: u64,
+        entered: Time,
+    ) -> Call {
+        let site = &program.sites[(opening.site + candidate) as usize];
+        Call {
+            visit: Handle::default(),
+            waiter: Waiter::NONE,
+            site: opening.site + candidate,
+            pool: site.pool,
+            rank,
+            response: site.respond(opening.draw, entered),
+            entered,
+            started: UNSENT,
+            limit: Time::NEVER,
+            due: opening.due,
+            phase: opening.phase,
+            links: Links::NONE,
+        }
+    }
+}
+
+/// A visit that has begun.
+#[derive(Clone, Copy)]
+pub(super) enum Open {
+    /// One of a single plain call, known by that call.
+    Single(Handle),
+    Visit(Handle),
+}
