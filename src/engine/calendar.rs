@@ -58,7 +58,7 @@ impl<E> PartialEq for Entry<E> {
 impl<E> Eq for Entry<E> {}
 
 /// The size up to which insertion into a sorted list beats a heap.
-const NEAR: usize = 32;
+const NEAR: usize = 128;
 
 /// Pending events, earliest first.
 ///
@@ -96,8 +96,10 @@ impl<E: Copy> Calendar<E> {
 
     #[inline(never)]
     fn push_far(&mut self, when: When, event: E) {
+        // Only the later half moves, so that the list goes on taking the events that come soon.
         if self.near.len() == NEAR {
-            self.far.extend(self.near.drain(..));
+            self.far.extend(self.near.drain(..NEAR / 2));
+            return self.push(when, event);
         }
         self.far.push(Entry(when, event));
     }
@@ -136,7 +138,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn pops_in_key_order(operations in prop::collection::vec((0..4u8, 0..50u64, 0..3u64), 0..400)) {
+        fn pops_in_key_order(operations in prop::collection::vec((0..4u8, 0..50u64, 0..3u64), 0..1200)) {
             let mut calendar = Calendar::default();
             let mut sorted = Vec::new();
             for (operation, time, rank) in operations {

@@ -152,6 +152,15 @@ impl Term {
 }
 
 impl Deadlines for Allotment {
+    fn fixed(&self, step: usize) -> Option<Time> {
+        let term = &self.terms[step];
+        let fixed =
+            term.share == 1.0 && !self.by_load && term.loop_ends.iter().all(|&end| end == term.end);
+        fixed.then(|| {
+            self.due(Progress { step, elapsed: Time::ZERO, repeating: None, present: &|_| 0 })
+        })
+    }
+
     fn due(&self, Progress { step, elapsed, repeating, present }: Progress<'_>) -> Time {
         let term = &self.terms[step];
         let due = match repeating.and_then(|depth| term.loop_ends.get(depth)) {

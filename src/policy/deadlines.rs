@@ -18,6 +18,11 @@ pub struct Progress<'a> {
 pub trait Deadlines: Send + Sync {
     /// The visit's deadline, from the instance's arrival; [`Time::NEVER`] for none.
     fn due(&self, progress: Progress<'_>) -> Time;
+
+    /// The deadline of `step`, if it is the same at every visit. The simulator then need not ask.
+    fn fixed(&self, _step: usize) -> Option<Time> {
+        None
+    }
 }
 
 impl<F: Fn(Progress<'_>) -> Time + Send + Sync> Deadlines for F {

@@ -77,7 +77,8 @@ impl<'a> Calls<'a> {
     }
 
     /// Begins a visit of one call without a time-out. If the caller has nothing `earlier` to do,
-    /// and the call's entry would be the very next event, it enters at once.
+    /// and the call's entry would be the very next event, it enters at once. Also returns a time by
+    /// which it is then sure to have ended.
     #[inline(always)]
     pub fn open_single(
         &mut self,
@@ -86,7 +87,7 @@ impl<'a> Calls<'a> {
         waiter: Waiter,
         rank: u64,
         earlier: bool,
-    ) -> Open {
+    ) -> (Open, Time) {
         let call = self.calls.insert(Call {
             waiter,
             ..Call::new(self.program, &opening, candidate, rank, opening.start)
@@ -96,15 +97,16 @@ impl<'a> Calls<'a> {
             && opening.start == self.now
             && when < self.bound
             && !self.calendar.has_before(when);
-        if !(next && self.enter(call.index(), opening.start)) {
+        let ends_by = if next { self.enter(call.index(), opening.start) } else { None };
+        if ends_by.is_none() {
             self.calendar.push(when, Event::Entry(call).pack());
         }
-        Open::Single(call)
+        (Open::Single(call), ends_by.unwrap_or(Time::NEVER))
     }
 
     #[inline(always)]
     pub fn enter_single(&mut self, handle: Handle, now: Time) -> Option<Closed> {
-        if !self.calls.holds(handle) || self.enter(handle.index(), now) {
+        if !self.calls.holds(handle) || self.enter(handle.index(), now).is_some() {
             return None;
         }
         let waiter = self.calls[handle.index()].waiter;
@@ -112,16 +114,26 @@ impl<'a> Calls<'a> {
         Some(Closed { waiter, start: now, due: Time::NEVER, reply: Err((now, Outcome::Rejected)) })
     }
 
-    /// Returns false, and changes nothing, if the waiting room is full.
+    /// Returns a time by which the call will have ended; nothing, with nothing changed, if the waiting
+    /// room is full.
     #[inline(always)]
-    fn enter(&mut self, index: u32, now: Time) -> bool {
-        let pool = self.pools.get_mut(self.calls[index].pool as usize);
-        match pool.map_or(Entry::Starts, |pool| pool.enter(index, &mut self.calls)) {
-            Entry::Starts => self.start(index, now),
-            Entry::Waits => self.calls[index].started = Time::NEVER,
-            Entry::Rejected => return false,
+    fn enter(&mut self, index: u32, now: Time) -> Option<Time> {
+        let Call { pool, response, .. } = self.calls[index];
+        let Some(pool) = self.pools.get_mut(pool as usize) else {
+            self.start(index, now);
+            return Some(now + response.time());
+        };
+        let (entry, clear_by) =
+            (pool.enter(index, &mut self.calls), pool.clear_by.max(now) + response.time());
+        if let Entry::Rejected = entry {
+            return None;
         }
-        true
+        pool.clear_by = clear_by;
+        match entry {
+            Entry::Starts => self.start(index, now),
+            _ => self.calls[index].started = Time::NEVER,
+        }
+        Some(clear_by)
     }
 
     fn reject(&mut self, index: u32) {
@@ -161,7 +173,7 @@ impl<'a> Calls<'a> {
         if self.taken_back {
             self.launched[handle.index() as usize].push(call);
         }
-        if !self.enter(call.index(), now) {
+        if self.enter(call.index(), now).is_none() {
             return self.reject(call.index());
         }
         let visit = &mut self.visits[handle.index()];
@@ -333,11 +345,14 @@ impl<'a> Calls<'a> {
 
     #[inline(never)]
     fn remove(&mut self, call: u32, now: Time) {
-        if self.calls[call].started == UNSENT {
-            self.calls.remove(call)
-        } else {
-            self.retire(call, now)
+        let Call { pool, started, response, .. } = self.calls[call];
+        if started == UNSENT {
+            return self.calls.remove(call);
         }
+        if let Some(pool) = self.pools.get_mut(pool as usize) {
+            pool.clear_by = pool.clear_by - (response.time() - (now - started));
+        }
+        self.retire(call, now);
     }
 
     /// Ends everything at `now`, counting the work done so far. Returns the tokens that were waiting.

@@ -1,9 +1,10 @@
 //! Watches the deadlines of instances, and cancels the visits of those that are escalated.
 //!
 //! An instance has one timer, not one for each visit. It is set for the earliest deadline, is left
-//! alone when a visit ends in time, and is set anew if it rings too early.
+//! alone when a visit ends in time, and is set anew if it rings too early. A call that is sure
+//! to end in time, given the work ahead of it, needs none.
 
-use super::call::Open;
+use super::call::{Open, Waiter};
 use super::calls::Calls;
 use super::event::Event;
 use super::rank::Class;
@@ -34,7 +35,7 @@ impl Calls<'_> {
 
     /// Makes sure that the instance's timer rings by `due`.
     #[inline(always)]
-    pub fn arm(&mut self, slot: u32, due: Time, rank: u64) {
+    fn arm(&mut self, slot: u32, due: Time, rank: u64) {
         let (guard, due) = (&mut self.guards[slot as usize], due.max(self.now));
         if due < guard.timer {
             guard.timer = due;
@@ -43,14 +44,25 @@ impl Calls<'_> {
         }
     }
 
+    /// `due` is `NEVER` for a visit that needs no timer. One that is `alone` has no open siblings.
     #[inline(always)]
-    pub fn watch(&mut self, slot: u32, due: Time, step: u32, visit: Open) {
-        let ended =
-            self.guards[slot as usize].visits.last().is_some_and(|&(.., last)| !self.is_open(last));
+    pub fn watch(
+        &mut self,
+        Waiter { instance: slot, step }: Waiter,
+        visit: Open,
+        due: Time,
+        rank: u64,
+        alone: bool,
+    ) {
+        if due != Time::NEVER {
+            self.arm(slot, due, rank);
+        }
         let visits = &mut self.guards[slot as usize].visits;
-        visits.truncate(visits.len() - usize::from(ended));
+        if alone {
+            visits.clear();
+        }
         visits.push((due, step, visit));
-        if visits.len() == visits.capacity() && visits.len() > 8 {
+        if visits.len() > 8 && visits.len() == visits.capacity() {
             self.forget_ended(slot);
         }
     }

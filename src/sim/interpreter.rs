@@ -93,23 +93,29 @@ impl<'a> Interpreter<'a> {
                     self.program.ranks.instance(instance.workflow, instance.number) | step.rank;
                 let waiter = Waiter { instance: slot, step: node };
                 if let Some(watched) = &step.watched {
-                    opening.due = instance.arrival + self.due(instance, watched, start);
-                    if self.program.policy.removal == Removal::AtDeadline {
-                        self.calls.arm(slot, opening.due, rank);
-                    }
+                    opening.due = instance.arrival
+                        + watched.fixed.unwrap_or_else(|| self.due(instance, watched, start));
                 }
-                let visit = if single == NONE {
+                let (visit, ends_by) = if single == NONE {
                     let schedule = self.schedule(instance, step, opening);
-                    self.calls.open(opening, schedule, waiter, rank)
+                    (self.calls.open(opening, schedule, waiter, rank), Time::NEVER)
                 } else {
-                    // Tokens take their steps in rising order, except that a dag's may not. And another branch may
-                    // yet find its deadline past.
+                    // Tokens take their steps in rising order, except that a dag's may not. And a deadline that is
+                    // due now comes before the entry.
                     let earlier =
-                        (self.program.has_dag || step.watched.is_some()) && !self.forked.is_empty();
+                        self.program.has_dag && !self.forked.is_empty() || opening.due <= start;
                     self.calls.open_single(opening, single, waiter, rank, earlier)
                 };
                 if step.watched.is_some() {
-                    self.calls.watch(slot, opening.due, node, visit);
+                    let timed =
+                        ends_by > opening.due && self.program.policy.removal == Removal::AtDeadline;
+                    self.calls.watch(
+                        waiter,
+                        visit,
+                        if timed { opening.due } else { Time::NEVER },
+                        rank,
+                        instance.tokens == 1,
+                    );
                 }
                 return None;
             }
@@ -139,7 +145,7 @@ impl<'a> Interpreter<'a> {
         instance.conclude(node, step, start, reply)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn due(&self, instance: &Instance, watched: &Watched, now: Time) -> Time {
         watched.deadlines.due(Progress {
             step: watched.step,

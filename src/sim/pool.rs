@@ -32,6 +32,8 @@ pub(super) struct Pool {
     room: u32,
     first: u32,
     last: u32,
+    /// By when all the calls that are here will have ended, even on one server.
+    pub clear_by: Time,
     /// When a call last left.
     pub last_end: Time,
 }
@@ -45,6 +47,7 @@ impl Pool {
             room,
             first: NONE,
             last: NONE,
+            clear_by: Time::ZERO,
             last_end: Time::ZERO,
         }
     }

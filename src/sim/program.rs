@@ -60,11 +60,12 @@ pub(super) struct Step<'a> {
     pub usual: Option<Time>,
     pub invocation: &'a Invocation,
     /// Set if its instances can be escalated.
-    pub watched: Option<Box<Watched<'a>>>,
+    pub watched: Option<Watched<'a>>,
 }
 
 pub(super) struct Watched<'a> {
     pub deadlines: &'a dyn Deadlines,
+    pub fixed: Option<Time>,
     /// The step's number in its workflow, and the words of the loops around it, outermost first.
     pub step: usize,
     pub loops: Vec<u32>,
@@ -186,13 +187,12 @@ impl<'a> Program<'a> {
                 site: self.sites.len() as u32,
                 rank: Ranks::step(step),
                 usual: workflow.deadline.map(usual),
-                watched: deadlines.map(|deadlines| {
-                    Box::new(Watched {
-                        deadlines,
-                        step,
-                        loops: Vec::new(),
-                        price: activity.escalation_cost(),
-                    })
+                watched: deadlines.map(|deadlines| Watched {
+                    deadlines,
+                    fixed: deadlines.fixed(step),
+                    step,
+                    loops: Vec::new(),
+                    price: activity.escalation_cost(),
                 }),
                 invocation: &invocations[step],
             });

@@ -155,7 +155,10 @@ impl Run<'_, '_> {
             self.start(workflow, Time::ZERO, phase);
             self.drain();
             let (lane, pools) = (&mut self.lanes[workflow], &mut self.interpreter.calls.pools);
-            let pools = graph.pools.iter().map(|&pool| std::mem::take(&mut pools[pool].last_end));
+            let pools = graph.pools.iter().map(|&pool| {
+                pools[pool].clear_by = Time::ZERO;
+                std::mem::take(&mut pools[pool].last_end)
+            });
             lane.window += u128::from(pools.fold(std::mem::take(&mut lane.last_end), Time::max).0);
         }
     }
