@@ -9,8 +9,8 @@ use crate::policy::Policy;
 pub struct Load {
     /// From the calls that every visit makes first, at the mean rate of arrival.
     pub nominal: f64,
-    /// From steady streams, if every hedge were sent and no instance were lost. Calls that a deadline
-    /// keeps from piling up are not counted.
+    /// From steady streams, if every hedge were sent and no instance were lost. Calls that a deadline or
+    /// an admission rule keeps from piling up are not counted.
     pub most: f64,
     /// From steady streams that lose no instance and take back no call.
     pub least: f64,
@@ -27,7 +27,10 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
         let (mean_rate, steady_rate) =
             (workflow.arrivals.mean_rate(), workflow.arrivals.steady_rate());
         let removes = deadlines.is_some() && policy.removal != Removal::AtEnd;
+        let refused = policy.in_flight.is_some()
+            || model.pools_of(workflow).iter().any(|&pool| policy.pools[pool].turns_away());
         let certain = deadlines.is_none()
+            && !refused
             && !can_lose(model, workflow)
             && invocations
                 .iter()
@@ -50,17 +53,26 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
                     attempts.is_some_and(|all| all.len() == 1 || policy.losers == Losers::Run);
                 // A service that changes is judged by how it ends up.
                 let (time, scale, _) = service.behaviour_at(Time::NEVER);
+                // Cold starts are counted only towards the most.
+                let start = service.sandbox.as_ref().map_or(0.0, |sandbox| {
+                    sandbox.start.mean()
+                        + sandbox.cold_time.as_ref().map_or(0.0, |cold| cold.mean())
+                });
                 let work = visits * time.mean() * scale * model.activities[activity].scale
                     / f64::from(model.pools[pool].servers);
                 let offered = |rate: Option<f64>, counts: bool| {
                     rate.filter(|_| counts && visits > 0.0).map_or(0.0, |rate| rate * work)
                 };
+                let open = policy.in_flight.is_none() && !policy.pools[pool].turns_away();
                 let load = &mut loads[pool];
                 load.nominal += offered(mean_rate, first);
                 load.most += offered(
                     steady_rate,
-                    !removes || kept && attempts.is_some_and(|all| all.len() > 1),
+                    open && (!removes || kept && attempts.is_some_and(|all| all.len() > 1)),
                 );
+                load.most += steady_rate.filter(|_| open && start > 0.0).map_or(0.0, |rate| {
+                    rate * visits * start / f64::from(model.pools[pool].servers)
+                });
                 load.least += offered(steady_rate, first && kept && certain);
                 load.partial |= mean_rate.is_none();
             }

@@ -66,7 +66,7 @@ pub(super) struct RunArgs {
     pub file: PathBuf,
     #[command(flatten)]
     pub study: StudyArgs,
-    /// Also write events.csv, with a row for every instance
+    /// Also write events.csv, with a row for every instance, and chart what each server did
     #[arg(long)]
     pub events: bool,
     /// Exit with status 1 unless every target is shown to be met

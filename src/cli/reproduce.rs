@@ -23,7 +23,10 @@ const FIGURES: &[(&str, &str)] = &figures![
     "bach-fig12",
     "son-fig10",
     "son-order",
-    "son-branches"
+    "son-branches",
+    "sledge-scheduling",
+    "sledge-admission",
+    "sledge-fig6"
 ];
 
 fn paper(figure: &str) -> &str {

@@ -118,7 +118,15 @@ fn study(
     if !args.no_charts {
         let (declared, problems) = report.declared_charts();
         problems.iter().filter(|_| !settings.plan_only).for_each(warn);
-        report.add_charts([report.usual_charts(), declared].concat(), &mut folder)?;
+        report.add_charts(
+            [
+                report.usual_charts(),
+                declared,
+                if events { report.gantt_charts() } else { Vec::new() },
+            ]
+            .concat(),
+            &mut folder,
+        )?;
     }
     announce(out, &folder.commit(report.manifest())?, args.json);
     Ok(points)

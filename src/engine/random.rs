@@ -40,6 +40,9 @@ impl TryRng for Stream {
 pub struct Key(u64);
 
 impl Key {
+    /// The key that stands for no draw.
+    pub const ZERO: Key = Key(0);
+
     /// The root of all draws under `seed`.
     pub fn new(seed: u64) -> Key {
         Key(0).with(seed)

@@ -11,6 +11,7 @@ mod flow;
 mod generator;
 pub mod limits;
 mod recorded;
+mod serving;
 mod settings;
 mod validate;
 
@@ -21,6 +22,7 @@ pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
 pub use flow::{Flow, Task};
 pub use generator::Generator;
 pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
+pub use serving::{AdmissionRule, Estimator, Order, Sandbox, Serving, Sharing};
 pub use settings::{
     Annealing, Choice, Experiment, Invoke, Losers, Method, Planning, Point, PolicySettings, Shift,
     Strategy, Warmup,
@@ -79,6 +81,10 @@ pub struct Service {
     pub failure: f64,
     /// The price of a surplus reply, in place of the activity's.
     pub compensation: Option<f64>,
+    /// What its pool expects a call to take, in place of the mean.
+    pub estimate: Option<Time>,
+    /// What it runs in. It needs a pool.
+    pub sandbox: Option<Sandbox>,
     /// How it behaves later on, in order of time.
     pub changes: Vec<Change>,
 }
@@ -106,6 +112,8 @@ impl Service {
             cost: 1.0,
             failure: 0.0,
             compensation: None,
+            estimate: None,
+            sandbox: None,
             changes: Vec::new(),
         }
     }
@@ -137,12 +145,21 @@ pub struct Activity {
     pub escalation: Option<f64>,
     /// A factor on the times of its services, for work that is longer or shorter than usual.
     pub scale: f64,
+    /// Whether it only stands for time in transit. Its visits then count as no calls and no work.
+    pub transit: bool,
 }
 
 impl Activity {
     /// An idempotent activity.
     pub fn new(name: impl Into<String>, services: Vec<usize>) -> Activity {
-        Activity { name: name.into(), services, compensation: 0.0, escalation: None, scale: 1.0 }
+        Activity {
+            name: name.into(),
+            services,
+            compensation: 0.0,
+            escalation: None,
+            scale: 1.0,
+            transit: false,
+        }
     }
 
     /// The price of undoing a finished visit when its instance is escalated.
@@ -175,6 +192,11 @@ pub struct Workflow {
     pub deadline: Option<Time>,
     /// The wanted share of instances on time.
     pub target: Option<f64>,
+    /// Its rank where pools serve by priority; the highest goes first.
+    pub priority: i64,
+    /// The time that an answer takes to reach the client. The flow must end with a step of this
+    /// length; an instance that never gets there still costs a closed-loop client the time.
+    pub answer_time: Time,
 }
 
 impl Workflow {
@@ -196,6 +218,8 @@ impl Workflow {
             instances: None,
             deadline: None,
             target: None,
+            priority: 0,
+            answer_time: Time::ZERO,
         }
     }
 

@@ -1,6 +1,6 @@
 //! What to compare on a model, and for how long.
 
-use super::{DeadlineSettings, Model};
+use super::{DeadlineSettings, Model, Serving};
 use crate::engine::Time;
 use std::collections::BTreeMap;
 
@@ -143,6 +143,12 @@ pub struct PolicySettings {
     pub losers: Losers,
     /// The deadlines of activities. Without them nothing is escalated.
     pub deadlines: Option<DeadlineSettings>,
+    /// How pools are run.
+    pub serving: Serving,
+    /// Exceptions to `serving`, by pool.
+    pub serving_by_pool: BTreeMap<usize, Serving>,
+    /// The most instances of a workflow that may be in flight. One more is rejected on arrival.
+    pub in_flight: Option<u64>,
 }
 
 impl PolicySettings {
@@ -182,6 +188,8 @@ pub struct Experiment {
     pub warmup: Warmup,
     /// When each is cut. Without a horizon a run drains.
     pub horizon: Option<Time>,
+    /// Whether results also have the figures as the SledgeEDF paper defines them.
+    pub sledge_figures: bool,
 }
 
 impl Experiment {
@@ -200,6 +208,7 @@ impl Experiment {
             replications: 10,
             warmup: Warmup::Auto,
             horizon: None,
+            sledge_figures: false,
         }
     }
 }

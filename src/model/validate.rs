@@ -159,6 +159,17 @@ impl Model {
                 "must be from 0 to 1",
             );
         }
+        if let Some(Sandbox { start, cold_time, .. }) = &service.sandbox {
+            check.require(service.pool.is_some(), "sandbox", "needs `servers` or a `pool`");
+            for fault in
+                cold_time.iter().chain([start]).filter_map(Distribution::fault_without_trace)
+            {
+                check.fail(
+                    &["sandbox"],
+                    format_args!("a time of its `sandbox` is not valid: {fault}"),
+                );
+            }
+        }
         check.price("cost", service.cost);
         check.price("compensation", service.compensation.unwrap_or(0.0));
     }
@@ -303,6 +314,25 @@ impl Experiment {
             let widest = activities.iter().map(|activity| activity.services.len()).max();
             check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
             self.check_planners(policy, &mut check);
+            for Serving { sharing, admission, .. } in
+                policy.serving_by_pool.values().chain([&policy.serving])
+            {
+                check.require(
+                    !matches!(sharing, Sharing::Tick(Time::ZERO) | Sharing::Quantum(Time::ZERO)),
+                    "discipline",
+                    "needs a time above zero",
+                );
+                let valid = |rule: &AdmissionRule| match rule {
+                    AdmissionRule::Share { estimator, .. }
+                    | AdmissionRule::LookAhead { estimator, .. } => estimator.percentile < 100,
+                    _ => true,
+                };
+                check.require(
+                    admission.iter().all(valid),
+                    "admission",
+                    "needs a percentile below 100",
+                );
+            }
             if let Some(deadlines) = &policy.deadlines {
                 let applies =
                     self.model.workflows.iter().any(|workflow| deadlines.apply_to(workflow));

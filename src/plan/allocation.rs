@@ -106,7 +106,13 @@ pub(super) fn allocate(
         }
         plan.mean_time =
             trouble.is_none().then(|| mean_time(workflow.flow(), &time, Fold::Expected));
-        plan.approximation = network.approximation.or(workflow
+        let plain = policy.in_flight.is_none()
+            && policy.pools.iter().all(|pool| pool.is_plain())
+            && model.services.iter().all(|s| s.sandbox.is_none());
+        let unplain = (!plain).then_some(
+            "pools are taken to serve every call in order of arrival, with no cold starts",
+        );
+        plan.approximation = unplain.or(network.approximation).or(workflow
             .flow()
             .forks()
             .then_some("branches are taken to be independent and exponential"));

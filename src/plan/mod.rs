@@ -144,7 +144,12 @@ pub fn plan_with(
 ) -> Result<Plan, Error> {
     let removal =
         settings.deadlines.as_ref().map(|deadlines| deadlines.removal).unwrap_or_default();
+    let pools = (0..model.pools.len())
+        .map(|pool| settings.serving_by_pool.get(&pool).unwrap_or(&settings.serving).into())
+        .collect();
     let mut policy = Policy {
+        pools,
+        in_flight: settings.in_flight,
         invocations: Vec::new(),
         losers: settings.losers,
         removal,

@@ -1,10 +1,13 @@
 //! Decisions made during a run. A policy observes and decides; it never sees the future.
 
+mod admission;
 mod deadlines;
 mod schedule;
+mod serving;
 
 pub use deadlines::{Deadlines, Progress};
 pub use schedule::{Attempt, Schedule};
+pub use serving::{Admission, AdmissionMaker, Job, PoolPolicy, PoolView, Ranking};
 
 use crate::engine::Time;
 use crate::model::{Losers, Model, Removal};
@@ -79,6 +82,10 @@ pub struct Policy {
     pub deadlines: Vec<Option<Arc<dyn Deadlines>>>,
     /// When an instance that misses one is removed.
     pub removal: Removal,
+    /// How each pool is run.
+    pub pools: Vec<PoolPolicy>,
+    /// The most instances of a workflow that may be in flight. One more is rejected on arrival.
+    pub in_flight: Option<u64>,
 }
 
 impl Policy {
@@ -97,6 +104,8 @@ impl Policy {
             memory: 0,
             deadlines: vec![None; model.workflows.len()],
             removal: Removal::AtDeadline,
+            pools: vec![PoolPolicy::default(); model.pools.len()],
+            in_flight: None,
         }
     }
 }

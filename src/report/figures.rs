@@ -44,7 +44,21 @@ fn describe(metric: &str) -> (String, Unit) {
     let has = |parts: &[&str]| parts.iter().any(|part| metric.contains(part));
     let unit = match () {
         () if has(&["_rate", "_share", "utilization"]) => Unit::Share,
-        () if has(&["latency", "wait_mean", "busy_time", "_seconds", "deadline"]) => Unit::Seconds,
+        () if has(&[
+            "latency",
+            "wait_mean",
+            "busy_time",
+            "_seconds",
+            "deadline",
+            "queued_",
+            "starting_",
+            "running_",
+            "preempted_",
+            "lifetime",
+        ]) =>
+        {
+            Unit::Seconds
+        }
         () => Unit::Plain,
     };
     (if title.is_empty() { plain } else { title.into() }, unit)

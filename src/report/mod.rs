@@ -5,6 +5,7 @@ mod claims;
 mod figures;
 mod files;
 mod folder;
+mod gantt;
 mod plans;
 mod terminal;
 mod text;

@@ -254,7 +254,7 @@ impl<'a> Shown<'a> {
 }
 
 /// A chart of bars along an axis of time, each with its name and its label.
-fn spans(
+pub(super) fn spans(
     title: String,
     notes: Vec<String>,
     axis: &str,
@@ -390,7 +390,7 @@ impl Report<'_> {
         csv.finish()
     }
 
-    fn plan_title(&self, values: &[String], policy: &str) -> String {
+    pub(super) fn plan_title(&self, values: &[String], policy: &str) -> String {
         let values =
             self.scenario.axes.iter().zip(values).map(|(key, value)| format!(", {key} = {value}"));
         format!("Policy {policy}{}", values.collect::<String>())

@@ -456,7 +456,7 @@ pub fn load_table(scenario: &Scenario, policies: &[Vec<(String, Policy)>]) -> St
                 };
                 let remark = match load {
                     _ if load.nominal > 1.0 - 1e-9 => "overloaded",
-                    _ if load.most > 1.0 - 1e-9 => "hedges can overload it",
+                    _ if load.most > 1.0 - 1e-9 => "hedges or cold starts can overload it",
                     _ if load.partial => "plus instances without a rate",
                     _ => "",
                 };
@@ -473,8 +473,7 @@ pub fn load_table(scenario: &Scenario, policies: &[Vec<(String, Policy)>]) -> St
         }
     }
     if !rows.is_empty() {
-        let columns =
-            ["policy", "pool", "servers", "load", "with every hedge", ""].map(String::from);
+        let columns = ["policy", "pool", "servers", "load", "at most", ""].map(String::from);
         text += &format!(
             "\n{}",
             table(

@@ -299,6 +299,7 @@ impl<'a> Field<'a> {
 }
 
 /// A table whose keys have been checked.
+#[derive(Clone)]
 pub(super) struct Table<'a> {
     field: Field<'a>,
     entries: Option<&'a Entries>,

@@ -17,7 +17,7 @@ pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
                 .refuse("must be a name, a list, or a table with `and`, `xor`, `loop` or `dag`");
         }
     }
-    let block = field.variant(&["and", "xor", "loop", "dag", "random"])?;
+    let block = field.variant(&["and", "xor", "loop", "dag", "any", "random"])?;
     let mut with_chance = |field: Field<'a>, key: &str| {
         let table = field.table(&[key, "flow"]);
         table
@@ -29,6 +29,7 @@ pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
         "xor" => block.list(|branch| with_chance(branch, "p")).map(Flow::Xor),
         "loop" => with_chance(block, "repeat")
             .map(|(repeat, body)| Flow::Loop { body: Box::new(body), repeat }),
+        "any" => any(block, block.list(|branch| with_chance(branch, "p"))?),
         "and" => block.list(|part| read(part, parts)).map(Flow::And),
         "dag" => dag(block, parts),
         _ => random(block, parts),
@@ -102,4 +103,56 @@ fn random(block: Field, parts: &mut Parts) -> Option<Flow> {
         non_idempotent: (share, price),
     });
     Some(Flow::Sequence(activities.map(Flow::Step).collect()))
+}
+
+/// Each branch with its own probability, given that at least one is taken. That is a choice of the
+/// first branch to be taken, beside which each later one is taken or not.
+fn any(block: Field, branches: Vec<(f64, Flow)>) -> Option<Flow> {
+    let some = 1.0 - branches.iter().map(|(p, _)| 1.0 - p).product::<f64>();
+    let steps: usize = branches.iter().map(|(_, flow)| flow.visits().len() + 1).sum();
+    if some <= 0.0 || steps * branches.len() > limits::STEPS {
+        return block
+            .refuse("needs a branch with a `p` above 0, and at most 200,000 branches times steps");
+    }
+    let mut none = 1.0;
+    let choices = branches.iter().enumerate().map(|(index, (p, first))| {
+        let maybe = |(p, flow): &(f64, Flow)| {
+            Flow::Xor(vec![(*p, flow.clone()), (1.0 - p, Flow::Sequence(Vec::new()))])
+        };
+        let chance = none;
+        none *= 1.0 - p;
+        (
+            chance * p / some,
+            Flow::And(
+                [first.clone()]
+                    .into_iter()
+                    .chain(branches[index + 1..].iter().map(maybe))
+                    .collect(),
+            ),
+        )
+    });
+    Some(Flow::Xor(choices.collect()))
+}
+
+/// Puts a visit to `message` before every step but those that an instance begins with. `first` says
+/// whether no step can have come before `flow`; returns the same for what follows it.
+pub(super) fn delay_messages(flow: &mut Flow, message: usize, first: bool) -> bool {
+    let each = |flow: &mut Flow, first: bool| delay_messages(flow, message, first);
+    match flow {
+        Flow::Step(_) if first => false,
+        Flow::Step(step) => {
+            *flow = Flow::Sequence(vec![Flow::Step(message), Flow::Step(*step)]);
+            false
+        }
+        Flow::Sequence(parts) => parts.iter_mut().fold(first, |first, part| each(part, first)),
+        Flow::And(parts) => parts.iter_mut().fold(first, |all, part| each(part, first) && all),
+        Flow::Xor(branches) => {
+            branches.iter_mut().fold(first, |all, (_, part)| each(part, first) && all)
+        }
+        // A loop sends its first step a message from its last, so that step is sent one every time.
+        Flow::Loop { body, .. } => each(body, false),
+        Flow::Dag(tasks) => tasks
+            .iter_mut()
+            .fold(first, |all, task| each(&mut task.flow, first && task.after.is_empty()) && all),
+    }
 }

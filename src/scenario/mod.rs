@@ -11,6 +11,7 @@ mod overrides;
 mod parts;
 mod policies;
 mod problem;
+mod serving;
 mod workflow;
 
 pub use field::{parse_duration, parse_share};
@@ -44,6 +45,7 @@ const KEYS: &[&str] = &[
     "full",
     "charts",
     "claims",
+    "derived",
 ];
 
 /// Changes to a scenario, as the command line gives them. A key is a name from `[parameters]` or a
@@ -160,6 +162,7 @@ fn experiment(root: Field, top: &Table, files: &mut data::Files) -> Experiment {
     if !policies.is_empty() {
         experiment.policies = policies;
     }
+    top.set(&mut experiment.sledge_figures, "derived", |field| field.word(&[("sledge", true)]));
     top.set(&mut experiment.seed, "seed", |field| field.whole(0..=u64::MAX));
     top.set(&mut experiment.replications, "replications", |field| {
         field.whole(1..=limits::REPLICATIONS)

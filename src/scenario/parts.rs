@@ -33,6 +33,7 @@ pub(super) struct Parts<'a, 'f> {
     complete: bool,
     sources: IndexMap<&'a str, Source<'a>>,
     pools: IndexMap<&'a str, Pool>,
+    pool_tables: Vec<(&'a str, Table<'a>)>,
     services: IndexMap<&'a str, ServiceEntry<'a>>,
     activities: IndexMap<&'a str, (Activity, Vec<&'a str>)>,
     /// Where the parts that are in use stand in the model.
@@ -72,8 +73,11 @@ impl<'a, 'f> Parts<'a, 'f> {
             .into_iter()
             .map(|(name, field)| (name, data::read(field, files)))
             .collect();
+        let mut pool_tables = Vec::new();
         let pools = top.named("pools").into_iter().map(|(name, field)| {
-            let table = field.table(&["servers", "agents", "waiting_room"]);
+            let table =
+                field.table(&["servers", "agents", "waiting_room", "discipline", "admission"]);
+            pool_tables.push((name, table.clone()));
             (name, pool(name, table.require("servers"), &table))
         });
         let mut parts = Parts {
@@ -82,6 +86,7 @@ impl<'a, 'f> Parts<'a, 'f> {
             complete: top.is_sound(),
             sources,
             pools: pools.collect(),
+            pool_tables,
             services: IndexMap::new(),
             activities: IndexMap::new(),
             pool_index: HashMap::new(),
@@ -111,6 +116,8 @@ impl<'a, 'f> Parts<'a, 'f> {
             "failure",
             "compensation",
             "changes",
+            "estimate",
+            "sandbox",
         ]);
         let mut entry = ServiceEntry { service: placeholder(name), pool: None, traced: None };
         if let Some(time) = table.require("time") {
@@ -143,6 +150,11 @@ impl<'a, 'f> Parts<'a, 'f> {
         table.set(&mut entry.service.cost, "cost", Field::number);
         table.set(&mut entry.service.failure, "failure", Field::share);
         entry.service.compensation = table.get("compensation").and_then(Field::number);
+        entry.service.estimate = table.get("estimate").and_then(Field::duration);
+        entry.service.sandbox = table.get("sandbox").map(super::serving::sandbox);
+        if entry.service.sandbox.is_some() && entry.pool.is_none() {
+            entry.pool = Some(PoolEntry::Own(Pool::new(name, u32::MAX)));
+        }
         table.set(&mut entry.service.changes, "changes", |changes| changes.list(change));
         entry
     }
@@ -222,6 +234,36 @@ impl<'a, 'f> Parts<'a, 'f> {
         self.model.activities.push(activity);
         self.activity_index.insert(name, self.model.activities.len() - 1);
         Ok(self.model.activities.len() - 1)
+    }
+
+    /// The pool that a policy names. One that is defined and not used is passed over.
+    pub fn named_pool(&self, name: &str) -> Lookup<usize> {
+        match self.model.pools.iter().position(|pool| pool.name == name) {
+            Some(index) => Ok(index),
+            None if self.pools.contains_key(name) => Err(None),
+            None => {
+                self.unknown("pool", name, self.model.pools.iter().map(|pool| pool.name.as_str()))
+            }
+        }
+    }
+
+    /// The entries of `[pools]` that are in use and say how they are run.
+    pub fn pool_tables(&self) -> impl Iterator<Item = (usize, &Table<'a>)> {
+        let ruled = self
+            .pool_tables
+            .iter()
+            .filter(|(_, table)| table.get("discipline").or(table.get("admission")).is_some());
+        ruled.filter_map(|(name, table)| Some((*self.pool_index.get(name)?, table)))
+    }
+
+    /// An activity that only lets `time` pass.
+    pub fn transit(&mut self, name: String, time: Distribution) -> usize {
+        self.model.services.push(Service { cost: 0.0, ..Service::new(&name, time) });
+        self.model.activities.push(Activity {
+            transit: true,
+            ..Activity::new(name, vec![self.model.services.len() - 1])
+        });
+        self.model.activities.len() - 1
     }
 
     /// Every service of the data set `name`.

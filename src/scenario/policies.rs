@@ -2,6 +2,7 @@
 
 use super::field::{Field, Table};
 use super::parts::Parts;
+use super::serving;
 use crate::engine::Time;
 use crate::model::{
     Annealing, Choice, Invoke, Losers, Method, Planning, PolicySettings, Shift, Strategy,
@@ -22,13 +23,39 @@ fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
         "slack",
         "soft",
         "escalate",
+        "admission",
+        "pools",
     ]);
     let mut policy = PolicySettings::new(name, Invoke::First);
     table.set(&mut policy.invoke, "invoke", invoke);
     let losers = [("run", Losers::Run), ("dequeue", Losers::Dequeue), ("abort", Losers::Abort)];
     table.set(&mut policy.losers, "losers", |field| field.word(&losers));
     policy.deadlines = super::deadlines::read(&table, parts);
-    table.get("discipline").map(|field| field.word(&[("fifo", ())]));
+    policy.in_flight = serving::apply(&table, &mut policy.serving);
+    let own = table.named("pools").into_iter().filter_map(|(name, field)| {
+        Some((
+            field.found_at_key(parts.named_pool(name))?,
+            field.table(&["discipline", "admission"]),
+        ))
+    });
+    let listed = parts.pool_tables().map(|(pool, table)| (pool, table.clone()));
+    for (pool, table) in listed.chain(own) {
+        if serving::apply(
+            &table,
+            policy.serving_by_pool.entry(pool).or_insert_with(|| policy.serving.clone()),
+        )
+        .is_some()
+        {
+            table.get("admission").inspect(|field| {
+                field.fail_here(
+                    "`in_flight` counts instances, so it belongs to a policy and not to a pool",
+                )
+            });
+        }
+    }
+    let transits =
+        parts.model.activities.iter().enumerate().filter(|(_, activity)| activity.transit);
+    policy.invoke_by_activity.extend(transits.map(|(index, _)| (index, Invoke::First)));
     for (name, field) in table.named("activities") {
         let invoke = field.table(&["invoke"]).require("invoke").and_then(invoke);
         policy

@@ -14,10 +14,35 @@ pub(super) fn read<'a>(
     horizon: Option<Time>,
     parts: &mut Parts<'a, '_>,
 ) -> Workflow {
-    let table =
-        field.table(&["flow", "arrivals", "instances", "start", "duration", "deadline", "target"]);
+    let table = field.table(&[
+        "flow",
+        "arrivals",
+        "instances",
+        "start",
+        "duration",
+        "deadline",
+        "target",
+        "priority",
+        "overhead",
+        "message",
+    ]);
     let flow = table.require("flow").and_then(|field| flow::read(field, parts));
-    let mut workflow = Workflow::new(name, flow.unwrap_or(Flow::Sequence(Vec::new())));
+    let mut flow = flow.unwrap_or(Flow::Sequence(Vec::new()));
+    if let Some(time) = table.get("message").and_then(distribution::read) {
+        flow::delay_messages(&mut flow, parts.transit(format!("{name} message"), time), true);
+    }
+    let half = Time(table.get("overhead").and_then(Field::duration).unwrap_or_default().0 / 2);
+    if half > Time::ZERO {
+        let [request, answer] = ["request", "answer"].map(|way| {
+            Flow::Step(parts.transit(format!("{name} {way}"), Distribution::Constant(half)))
+        });
+        flow = Flow::Sequence(vec![request, flow, answer]);
+    }
+    let mut workflow = Workflow::new(name, flow);
+    workflow.answer_time = half;
+    table.set(&mut workflow.priority, "priority", |field| {
+        field.whole(-1_000_000_000..=1_000_000_000)
+    });
     table.set(&mut workflow.arrivals, "arrivals", |field| arrivals(field, parts.files));
     table.set(&mut workflow.start, "start", Field::duration);
     workflow.duration = table.get("duration").and_then(Field::duration);

@@ -9,6 +9,8 @@ use crate::engine::{Handle, Time};
 use crate::model::Response;
 use crate::policy::Attempt;
 
+/// What a call has for the time of its start, while a station has it and before it reaches its pool.
+pub(super) const AT_STATION: Time = Time(u64::MAX - 2);
 pub(super) const UNSENT: Time = Time(u64::MAX - 1);
 
 /// When a visit got its reply; or when it lost all hope of one, and how.

@@ -1,12 +1,13 @@
 //! Visits and their calls, event by event.
 
-use super::call::{Call, Closed, Open, Opening, Reply, UNSENT, Visit, Waiter};
+use super::call::{AT_STATION, Call, Closed, Open, Opening, Reply, UNSENT, Visit, Waiter};
 use super::escalation::Guard;
 use super::event::{Event, Packed};
 use super::instance::Outcome;
 use super::pool::{Entry, Pool};
 use super::program::{NONE, Program};
 use super::rank::{Class, Ranks};
+use super::stations::Stations;
 use super::tally::Counters;
 use crate::engine::{Calendar, Handle, Slab, Time, When};
 use crate::model::{Losers, Removal, Response};
@@ -17,8 +18,9 @@ pub(super) struct Calls<'a> {
     pub calendar: Calendar<Packed>,
     pub counters: Counters,
     pub pools: Vec<Pool>,
+    pub stations: Stations<'a>,
     visits: Slab<Visit<'a>>,
-    calls: Slab<Call>,
+    pub calls: Slab<Call>,
     /// Each visit's calls, by attempt. It is kept only if calls can be `taken_back`.
     launched: Vec<Vec<Handle>>,
     taken_back: bool,
@@ -38,7 +40,8 @@ impl<'a> Calls<'a> {
             calendar: Calendar::default(),
             counters: Counters::new(program),
 
-            pools: program.model.pools.iter().map(Pool::new).collect(),
+            pools: program.model.pools.iter().zip(&program.managed).map(Pool::new).collect(),
+            stations: Stations::new(program),
             visits: Slab::default(),
             calls: Slab::default(),
             launched: Vec::new(),
@@ -92,6 +95,7 @@ impl<'a> Calls<'a> {
             waiter,
             ..Call::new(self.program, &opening, candidate, rank, opening.start)
         });
+        self.stations.note_draw(call, opening.draw);
         let when = Class::Arrival.at(opening.start, rank);
         let next = !earlier
             && opening.start == self.now
@@ -123,6 +127,9 @@ impl<'a> Calls<'a> {
             self.start(index, now);
             return Some(now + response.time());
         };
+        if pool.managed {
+            return self.enter_station(index, now).then_some(Time::NEVER);
+        }
         let (entry, clear_by) =
             (pool.enter(index, &mut self.calls), pool.clear_by.max(now) + response.time());
         if let Entry::Rejected = entry {
@@ -170,6 +177,7 @@ impl<'a> Calls<'a> {
         visit.launched += 1;
         let call = Call::new(self.program, &visit.opening, attempt.candidate as u32, rank, now);
         let call = self.calls.insert(Call { visit: handle, limit, ..call });
+        self.stations.note_draw(call, visit.opening.draw);
         if self.taken_back {
             self.launched[handle.index() as usize].push(call);
         }
@@ -189,7 +197,10 @@ impl<'a> Calls<'a> {
     fn start(&mut self, index: u32, now: Time) {
         let call = &mut self.calls[index];
         call.started = now;
-        if self.drops_expired && now > call.due {
+        if self.drops_expired
+            && now > call.due
+            && self.program.sites[call.site as usize].job.allowed.is_none()
+        {
             // It takes its server for no time, and brings no reply.
             call.response = Response::silence(Time::ZERO);
         }
@@ -274,13 +285,12 @@ impl<'a> Calls<'a> {
     /// the server of another. Work that ends at this very instant is left to reply.
     fn abandon(&mut self, calls: &[Handle], now: Time) {
         for &call in calls {
-            if self.calls.holds(call) && self.calls[call.index()].started == Time::NEVER {
+            if self.calls.holds(call) && !self.has_started(call.index()) {
                 self.retire(call.index(), now);
             }
         }
         for &handle in calls.iter().filter(|_| self.program.policy.losers == Losers::Abort) {
-            let call = &self.calls[handle.index()];
-            if self.calls.holds(handle) && call.started + call.response.time() > now {
+            if self.calls.holds(handle) && !self.ends_at(handle.index(), now) {
                 self.retire(handle.index(), now);
                 self.sweep();
             }
@@ -291,6 +301,9 @@ impl<'a> Calls<'a> {
     #[inline(always)]
     fn retire(&mut self, index: u32, now: Time) {
         let Call { site, pool, entered, started, phase, .. } = self.calls[index];
+        if started == AT_STATION {
+            return self.leave_station(index, now);
+        }
         self.counters.at(site, phase).served([entered, started.min(now), now]);
         if let Some(pool) = self.pools.get_mut(pool as usize) {
             pool.last_end = now;
@@ -309,7 +322,8 @@ impl<'a> Calls<'a> {
             Event::Completion(call) | Event::Entry(call) => self.calls.holds(call),
             Event::Timeout(visit, _) | Event::Launch(visit) => self.visits.holds(visit),
             Event::Deadline(slot, time) => self.guards[slot as usize].timer == time,
-            Event::Arrival(_) => true,
+            Event::Job(station, job, time) => self.stations.is_timer(station, job, time),
+            Event::Arrival(_) | Event::Tick(_) => true,
         });
     }
 
@@ -324,8 +338,7 @@ impl<'a> Calls<'a> {
     /// Removes a visit's calls that have not started; or, `in_service`, all that is left of it.
     pub fn cancel(&mut self, visit: Open, in_service: bool, now: Time) {
         let remove = |this: &mut Self, call: Handle| {
-            if this.calls.holds(call) && (in_service || this.calls[call.index()].started >= UNSENT)
-            {
+            if this.calls.holds(call) && (in_service || !this.has_started(call.index())) {
                 this.remove(call.index(), now);
             }
         };
@@ -363,6 +376,7 @@ impl<'a> Calls<'a> {
             self.remove(call, now);
         }
         self.calendar = Calendar::default();
+        self.stations.restart(now);
         waiters.extend(
             self.visits.live().into_iter().map(|visit| self.close(visit, now, Ok(now)).waiter),
         );

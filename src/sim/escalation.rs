@@ -76,10 +76,10 @@ impl Calls<'_> {
 
     /// Answers the timer. Returns the step whose deadline has passed, if one has.
     pub fn ring(&mut self, slot: u32, now: Time, rank: u64) -> Option<u32> {
-        self.forget_ended(slot);
-        let guard = &mut self.guards[slot as usize];
-        guard.timer = Time::NEVER;
-        let (due, step) = guard.visits.iter().map(|&(due, step, _)| (due, step)).min()?;
+        self.guards[slot as usize].timer = Time::NEVER;
+        let open =
+            self.guards[slot as usize].visits.iter().filter(|&&(.., visit)| self.is_open(visit));
+        let (due, step) = open.map(|&(due, step, _)| (due, step)).min()?;
         if due > now {
             self.arm(slot, due, rank);
         }
@@ -88,6 +88,9 @@ impl Calls<'_> {
 
     /// Removes the instance's open visits and all their calls, waiting or in service.
     pub fn cancel_all(&mut self, slot: u32, now: Time) {
+        if let [(.., only @ Open::Single(_))] = self.guards[slot as usize].visits[..] {
+            return self.cancel(only, true, now);
+        }
         let visits = std::mem::take(&mut self.guards[slot as usize].visits);
         // Waiting calls go first, so that none takes the server of another.
         for in_service in [false, true] {

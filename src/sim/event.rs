@@ -13,6 +13,10 @@ pub(super) enum Event {
     Timeout(Handle, u32),
     /// The timer that the instance in this slot had set for this time.
     Deadline(u32, Time),
+    /// The timer that this station's job had set for this time.
+    Job(u32, u32, Time),
+    /// This station's tick.
+    Tick(u32),
     /// An instance of this workflow arrives.
     Arrival(u32),
 }
@@ -36,6 +40,8 @@ impl Event {
             Event::Timeout(visit, attempt) => (visit.to_bits(), 3, attempt),
             Event::Deadline(slot, time) => (time.0, 4, slot),
             Event::Arrival(workflow) => (0, 5, workflow),
+            Event::Tick(station) => (0, 6, station),
+            Event::Job(station, job, time) => (time.0, 7 + u64::from(station), job),
         };
         Packed { subject, code: u64::from(number) << 32 | kind }
     }
@@ -51,7 +57,9 @@ impl Packed {
             2 => Event::Launch(handle),
             3 => Event::Timeout(handle, number),
             4 => Event::Deadline(number, Time(self.subject)),
-            _ => Event::Arrival(number),
+            5 => Event::Arrival(number),
+            6 => Event::Tick(number),
+            kind => Event::Job(kind - 7, number, Time(self.subject)),
         }
     }
 }

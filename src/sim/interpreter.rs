@@ -92,6 +92,7 @@ impl<'a> Interpreter<'a> {
                 let rank =
                     self.program.ranks.instance(instance.workflow, instance.number) | step.rank;
                 let waiter = Waiter { instance: slot, step: node };
+                opening.due = instance.arrival + step.deadline;
                 if let Some(watched) = &step.watched {
                     opening.due = instance.arrival
                         + watched.fixed.unwrap_or_else(|| self.due(instance, watched, start));
@@ -154,7 +155,7 @@ impl<'a> Interpreter<'a> {
                 .loops
                 .iter()
                 .position(|&word| self.words[instance.words + word as usize] > 0),
-            present: &|pool| self.calls.pools[pool].present(),
+            present: &|pool| self.calls.present(pool),
         })
     }
 

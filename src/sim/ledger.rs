@@ -52,7 +52,11 @@ impl<'a> Ledger<'a> {
             for instance in instances.iter().filter(|instance| outcome(instance) != Outcome::OnTime)
             {
                 self.tally.outcomes[outcome(instance) as usize] += 1;
-                self.tally.steps[instance.cause as usize - graph.steps.start].misses += 1;
+                if let Some(step) =
+                    self.tally.steps.get_mut(instance.cause as usize - graph.steps.start)
+                {
+                    step.misses += 1;
+                }
             }
         }
         self.lost |= lost;
@@ -69,8 +73,9 @@ impl<'a> Ledger<'a> {
         if let Some(ended) = &mut ended {
             for instance @ &Instance { workflow, number, arrival, end, cause, .. } in instances {
                 let outcome = outcome(instance);
-                let cause =
-                    (outcome != Outcome::OnTime).then(|| cause as usize - graph.steps.start);
+                let cause = (outcome != Outcome::OnTime)
+                    .then(|| cause as usize - graph.steps.start)
+                    .filter(|&step| step < graph.steps.len());
                 ended(&Ended { workflow: workflow as usize, number, arrival, end, outcome, cause });
             }
         }

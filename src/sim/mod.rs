@@ -2,7 +2,7 @@
 //!
 //! # Order of events
 //! At one instant: completions, then deadlines, then time-outs, then hedges and arrivals (at a
-//! workflow or at a pool). Within a class the order is by workflow, instance number and step,
+//! workflow or at a pool), then scheduler ticks. Within a class the order is by workflow, instance number and step,
 //! never by when the event was scheduled. So a reply at the instant a hedge is due stops it.
 //!
 //! # Running ahead
@@ -26,11 +26,15 @@ mod rank;
 mod run;
 mod run_ahead;
 mod sampler;
+mod sandboxes;
 mod site;
+mod station;
+mod stations;
 mod tally;
+mod workers;
 
 pub use instance::{Ended, Outcome};
-pub use tally::{CallTally, PoolTally, StepTally, Tally, WorkflowTally};
+pub use tally::{CallTally, PoolTally, StateTally, StepTally, Stretch, Tally, WorkflowTally};
 
 use crate::engine::{Key, Time};
 use crate::model::Model;
@@ -49,11 +53,19 @@ pub struct Options {
     pub sustain_load: bool,
     /// Whether instances may skip the calendar. It changes the speed alone.
     pub run_ahead: bool,
+    /// How many of each pool's first stretches of work are kept. It changes no other result.
+    pub stretches: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { warmup: Time::ZERO, horizon: None, sustain_load: false, run_ahead: true }
+        Options {
+            warmup: Time::ZERO,
+            horizon: None,
+            sustain_load: false,
+            run_ahead: true,
+            stretches: 0,
+        }
     }
 }
 
@@ -68,7 +80,7 @@ pub enum Error {
     Clock(String),
     /// Closed-loop clients would start instances for ever without time passing.
     #[error(
-        "the clients of workflow `{0}` start over and over at one instant; give them a `think` time"
+        "the clients of workflow `{0}` start over and over at one instant; give them a `think` time or an `overhead`"
     )]
     Spinning(String),
     /// The policy was made for another model.

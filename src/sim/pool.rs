@@ -14,6 +14,15 @@ pub(super) struct Links {
 }
 
 impl Links {
+    /// A call at a station is in no line here, and keeps the number of its job instead.
+    pub fn of_job(job: u32) -> Links {
+        Links { ahead: job, behind: NONE }
+    }
+
+    pub fn job(self) -> u32 {
+        self.ahead
+    }
+
     pub const NONE: Links = Links { ahead: NONE, behind: NONE };
 }
 
@@ -32,6 +41,8 @@ pub(super) struct Pool {
     room: u32,
     first: u32,
     last: u32,
+    /// Whether a station stands in for it.
+    pub managed: bool,
     /// By when all the calls that are here will have ended, even on one server.
     pub clear_by: Time,
     /// When a call last left.
@@ -39,7 +50,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(pool: &model::Pool) -> Pool {
+    pub fn new((pool, &managed): (&model::Pool, &bool)) -> Pool {
         let room = pool.waiting_room.unwrap_or(u32::MAX);
         Pool {
             idle: pool.servers,
@@ -47,6 +58,7 @@ impl Pool {
             room,
             first: NONE,
             last: NONE,
+            managed,
             clear_by: Time::ZERO,
             last_end: Time::ZERO,
         }

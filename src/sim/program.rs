@@ -28,6 +28,8 @@ pub(super) struct Program<'a> {
     pub upstream: Vec<u32>,
     pub sites: Vec<Site<'a>>,
     pub has_dag: bool,
+    /// For each pool, whether it needs a station.
+    pub managed: Vec<bool>,
 }
 
 /// What is compiled for a workflow as a whole.
@@ -59,6 +61,8 @@ pub(super) struct Step<'a> {
     /// on the visit that exceeds it most.
     pub usual: Option<Time>,
     pub invocation: &'a Invocation,
+    /// The workflow's deadline.
+    pub deadline: Time,
     /// Set if its instances can be escalated.
     pub watched: Option<Watched<'a>>,
 }
@@ -71,6 +75,8 @@ pub(super) struct Watched<'a> {
     pub loops: Vec<u32>,
     /// The price of undoing a visit.
     pub price: f64,
+    /// Whether a visit counts as work.
+    pub counts: bool,
 }
 
 pub(super) struct Gateway {
@@ -113,15 +119,25 @@ impl<'a> Program<'a> {
             upstream: Vec::new(),
             sites: Vec::new(),
             has_dag: false,
+            managed: Vec::new(),
         };
         for (index, workflow) in model.workflows.iter().enumerate() {
-            let invocations = policy
-                .invocations
-                .get(index)
-                .filter(|all| index < policy.deadlines.len() && fits(model, workflow, all));
+            let invocations = policy.invocations.get(index).filter(|all| {
+                index < policy.deadlines.len()
+                    && policy.pools.len() == model.pools.len()
+                    && fits(model, workflow, all)
+            });
             invocations.ok_or_else(|| Error::Policy(workflow.name.clone()))?;
         }
-        let modes = run_ahead::modes(model, policy, options);
+        program.managed =
+            policy.pools.iter().map(|pool| !pool.is_plain() || options.stretches > 0).collect();
+        let sandboxed = model.services.iter().filter(|service| service.sandbox.is_some());
+        sandboxed.filter_map(|service| service.pool).for_each(|pool| program.managed[pool] = true);
+        let ahead = options.run_ahead
+            && options.horizon.is_none()
+            && !policy.escalates()
+            && policy.in_flight.is_none();
+        let modes = run_ahead::modes(model, policy, &program.managed, ahead);
         for (index, workflow) in model.workflows.iter().enumerate() {
             program.add_steps(
                 workflow,
@@ -131,7 +147,7 @@ impl<'a> Program<'a> {
             );
         }
         program.upstream = vec![0; program.steps.len()];
-        let apart = run_ahead::apart(model, &modes, options);
+        let apart = run_ahead::apart(model, &modes, ahead);
         let mut first = 0;
         for (workflow, modes) in model.workflows.iter().zip(&modes) {
             let mut linker = Linker {
@@ -187,12 +203,14 @@ impl<'a> Program<'a> {
                 site: self.sites.len() as u32,
                 rank: Ranks::step(step),
                 usual: workflow.deadline.map(usual),
+                deadline: workflow.deadline.unwrap_or(Time::NEVER),
                 watched: deadlines.map(|deadlines| Watched {
                     deadlines,
                     fixed: deadlines.fixed(step),
                     step,
                     loops: Vec::new(),
                     price: activity.escalation_cost(),
+                    counts: !activity.transit,
                 }),
                 invocation: &invocations[step],
             });
@@ -203,7 +221,8 @@ impl<'a> Program<'a> {
                 self.sites.push(Site::new(
                     model,
                     activity,
-                    service,
+                    index,
+                    (workflow, deadlines.is_some()),
                     repeated,
                     visit.named(&service.name).with(listings.next(index)),
                 ));

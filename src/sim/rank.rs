@@ -11,6 +11,8 @@ pub(super) enum Class {
     Timeout,
     /// A call's start, hedges included, or an instance's.
     Arrival,
+    /// A scheduler's tick, or the end of a quantum.
+    Tick,
 }
 
 const CLASS_SHIFT: u32 = 61;

@@ -35,6 +35,7 @@ struct Lane<'a> {
     neighbours: Vec<usize>,
     /// The last instant at which a client's cycle took no time, and how often it has.
     spins: (Time, u32),
+    in_flight: u64,
     reported: u64,
 }
 
@@ -73,13 +74,14 @@ pub(super) fn replicate<'a>(
     lone.into_iter().filter(|&index| !apart(index)).for_each(|index| run.run_alone(index));
     streams.sort_by_key(|&index| apart(index));
     run.run_streams(&streams[..streams.partition_point(|&index| !apart(index))]);
-    let pools = run.windows(&streams);
+    let (pools, ends) = run.windows(&streams);
     (0..run.lanes.len()).for_each(|workflow| run.report(workflow));
     if let Some(error) = run.error {
         return Err(error);
     }
     let workflows = run.lanes.into_iter().map(|lane| lane.ledger.close(lane.window)).collect();
-    let mut tally = Tally { workflows, pools, overflowed: run.overflowed };
+    let (states, stretches) = run.interpreter.calls.stations.finish(&ends);
+    let mut tally = Tally { workflows, pools, states, stretches, overflowed: run.overflowed };
     run.interpreter.calls.counters.finish(program, &mut tally);
     Ok(tally)
 }
@@ -101,6 +103,7 @@ impl<'a> Lane<'a> {
                 Vec::new()
             },
             spins: (Time::NEVER, 0),
+            in_flight: 0,
             reported: 0,
         }
     }
@@ -159,7 +162,11 @@ impl Run<'_, '_> {
                 pools[pool].clear_by = Time::ZERO;
                 std::mem::take(&mut pools[pool].last_end)
             });
-            lane.window += u128::from(pools.fold(std::mem::take(&mut lane.last_end), Time::max).0);
+            let end = pools.fold(std::mem::take(&mut lane.last_end), Time::max);
+            lane.window += u128::from(end.0);
+            if self.program.managed.contains(&true) {
+                self.interpreter.calls.stations.restart(end);
+            }
         }
     }
 
@@ -218,6 +225,11 @@ impl Run<'_, '_> {
                     }
                     None
                 }
+                Event::Job(station, job, _) => calls.ring_job(station, job, now),
+                Event::Tick(station) => {
+                    calls.tick(station, now);
+                    None
+                }
                 Event::Arrival(workflow) => {
                     self.arrive_from_calendar(workflow as usize, now);
                     None
@@ -271,7 +283,12 @@ impl Run<'_, '_> {
         if graph.escalates {
             self.interpreter.calls.reset_guard(slot);
         }
-        self.interpreter.advance(&mut self.instances[slot], slot, graph.entry, now);
+        lane.in_flight += 1;
+        if self.program.policy.in_flight.is_some_and(|most| lane.in_flight > most) {
+            self.instances[slot].lose(graph.steps.start as u32, now, Outcome::Rejected);
+        } else {
+            self.interpreter.advance(&mut self.instances[slot], slot, graph.entry, now);
+        }
         self.finish_if_done(slot);
         if self.instances.peak().max(self.interpreter.calls.peak()) > limits::IN_FLIGHT {
             (self.overflowed, self.end) = (true, self.end.min(When::new(now, 0)));
@@ -289,7 +306,8 @@ impl Run<'_, '_> {
             let guard = &mut self.interpreter.calls.guards[waiter.instance as usize];
             let missed = match reply {
                 Ok(end) => {
-                    (guard.finished, guard.sunk) = (guard.finished + 1, guard.sunk + watched.price);
+                    (guard.finished, guard.sunk) =
+                        (guard.finished + u64::from(watched.counts), guard.sunk + watched.price);
                     (end > due && self.program.policy.removal == Removal::AtEnd)
                         .then_some((end, Outcome::Escalated))
                 }
@@ -342,6 +360,7 @@ impl Run<'_, '_> {
         let lane = &mut self.lanes[workflow];
         let graph = lane.graph;
         lane.last_end = lane.last_end.max(end);
+        lane.in_flight -= 1;
         if graph.words > 0 {
             // A join clears its own words, unless a branch never reached it.
             if graph.remembers || outcome != Outcome::OnTime {
@@ -357,7 +376,12 @@ impl Run<'_, '_> {
         if end >= Time::LIMIT {
             self.abort(workflow, Error::Clock);
         } else if let Some(think) = lane.source.think(number) {
-            self.come_back(workflow, arrival, end + think);
+            let answer = if outcome == Outcome::OnTime {
+                Time::ZERO
+            } else {
+                self.program.model.workflows[workflow].answer_time
+            };
+            self.come_back(workflow, arrival, end + answer + think);
         }
     }
 
@@ -398,7 +422,8 @@ impl Run<'_, '_> {
         }
     }
 
-    fn windows(&mut self, streams: &[usize]) -> Vec<PoolTally> {
+    /// Each pool's window, and when that ends.
+    fn windows(&mut self, streams: &[usize]) -> (Vec<PoolTally>, Vec<Time>) {
         let mut spans = vec![(Time::NEVER, Time::ZERO); self.program.model.pools.len()];
         let cut = if self.end == When::LAST { Time::ZERO } else { self.end.time() };
         for &workflow in streams {
@@ -417,7 +442,7 @@ impl Run<'_, '_> {
             window: (end - from).0.into(),
             ..PoolTally::default()
         };
-        spans.into_iter().map(tally).collect()
+        spans.into_iter().map(|span| (tally(span), span.1)).unzip()
     }
 
     #[cold]

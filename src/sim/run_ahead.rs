@@ -4,7 +4,6 @@
 //! needs only the times at which its servers come free, provided that the calls are handled in the
 //! order in which they enter it.
 
-use super::Options;
 use super::program::NONE;
 use crate::model::{Arrivals, Distribution, Flow, Model, Service, Workflow};
 use crate::policy::{Invocation, Policy, Schedule};
@@ -20,8 +19,13 @@ pub(super) enum Mode {
     Calendar { single: u32 },
 }
 
-/// The mode of each step of each workflow.
-pub(super) fn modes(model: &Model, policy: &Policy, options: Options) -> Vec<Vec<Mode>> {
+/// The mode of each step of each workflow. Without `ahead`, all are on the calendar.
+pub(super) fn modes(
+    model: &Model,
+    policy: &Policy,
+    managed: &[bool],
+    ahead: bool,
+) -> Vec<Vec<Mode>> {
     let on_calendar = |invocation: &Invocation| Mode::Calendar {
         single: invocation.fixed().and_then(Schedule::single).map_or(NONE, |single| single as u32),
     };
@@ -30,10 +34,11 @@ pub(super) fn modes(model: &Model, policy: &Policy, options: Options) -> Vec<Vec
             model,
             workflow,
             invocations,
+            managed,
             modes: invocations.iter().map(on_calendar).collect(),
         })
         .collect();
-    if allowed(options) && !policy.escalates() {
+    if ahead {
         let mut entrances = vec![Entrances::default(); model.pools.len()];
         let streams = workflows.iter().filter(|steps| !steps.workflow.arrivals.is_alone());
         streams.for_each(|steps| steps.count_entrances(&mut entrances));
@@ -42,18 +47,14 @@ pub(super) fn modes(model: &Model, policy: &Policy, options: Options) -> Vec<Vec
     workflows.into_iter().map(|steps| steps.modes).collect()
 }
 
-fn allowed(options: Options) -> bool {
-    options.run_ahead && options.horizon.is_none()
-}
-
 /// For each workflow, whether it can be run by itself without a calendar. Closed-loop clients need
 /// one for their arrivals.
-pub(super) fn apart(model: &Model, modes: &[Vec<Mode>], options: Options) -> Vec<bool> {
+pub(super) fn apart(model: &Model, modes: &[Vec<Mode>], ahead: bool) -> Vec<bool> {
     let pools = |w: &Workflow| if w.arrivals.is_alone() { Vec::new() } else { model.pools_of(w) };
     let mut users = vec![0; model.pools.len()];
     model.workflows.iter().flat_map(pools).for_each(|pool| users[pool] += 1);
     let apart = |(workflow, modes): (&Workflow, &Vec<Mode>)| {
-        allowed(options)
+        ahead
             && !modes.iter().any(|mode| matches!(mode, Mode::Calendar { .. }))
             && !matches!(workflow.arrivals, Arrivals::Closed { .. })
             && pools(workflow).iter().all(|&pool| users[pool] == 1)
@@ -73,6 +74,7 @@ struct Steps<'a> {
     model: &'a Model,
     workflow: &'a Workflow,
     invocations: &'a [Invocation],
+    managed: &'a [bool],
     modes: Vec<Mode>,
 }
 
@@ -106,8 +108,10 @@ impl<'a> Steps<'a> {
 
     fn choose(&mut self, entrances: &[Entrances]) {
         let (alone, steps) = (self.workflow.arrivals.is_alone(), 0..self.modes.len());
-        let one_call_at_a_time =
-            !self.workflow.flow().forks() && steps.clone().all(|step| self.single(step).is_some());
+        let plain = self.model.pools_of(self.workflow).iter().all(|&pool| !self.managed[pool]);
+        let one_call_at_a_time = plain
+            && !self.workflow.flow().forks()
+            && steps.clone().all(|step| self.single(step).is_some());
         for step in steps {
             if alone && one_call_at_a_time || self.called(step).iter().all(|s| s.pool.is_none()) {
                 let free = |candidate| Mode::Single { candidate: candidate as u32, queues: false };
@@ -134,7 +138,8 @@ impl<'a> Steps<'a> {
                 let Some(index) = service.pool else { return constant };
                 let (pool, Entrances { all, on_arrival }) =
                     (&self.model.pools[index], entrances[index]);
-                if pool.waiting_room.is_some() || all > 1 && on_arrival < all {
+                if self.managed[index] || pool.waiting_room.is_some() || all > 1 && on_arrival < all
+                {
                     return false;
                 }
                 self.modes[*step] = Mode::Single { candidate: candidate as u32, queues: true };

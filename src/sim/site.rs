@@ -3,7 +3,7 @@
 use super::program::NONE;
 use super::sampler::{Draw, Sampler};
 use crate::engine::{Chance, Key, Time};
-use crate::model::{Activity, Flow, Model, Response, Service, Workflow};
+use crate::model::{Activity, Flow, Model, Response, Workflow};
 use std::collections::HashMap;
 
 /// How a service behaves from some instant on.
@@ -21,16 +21,47 @@ pub(super) struct Site<'a> {
     plain: bool,
     purpose: Key,
     pub pool: u32,
+    pub service: u32,
+    pub job: SiteJob,
+    pub cold: Option<Box<Cold<'a>>>,
+}
+
+/// What a pool's policy may know of the site's calls.
+#[derive(Clone, Copy)]
+pub(super) struct SiteJob {
+    /// The workflow's deadline, unless each visit has one of its own.
+    pub allowed: Option<Time>,
+    pub estimate: Time,
+    pub priority: i64,
+    pub overhead: Time,
+}
+
+/// A call in a new sandbox.
+pub(super) struct Cold<'a> {
+    start: Sampler<'a>,
+    time: Option<Sampler<'a>>,
+    purpose: Key,
+}
+
+impl Cold<'_> {
+    /// The time to start, and that with the call's work, which would be `warm` in an old sandbox.
+    pub fn draw(&self, draw: Draw, warm: Time) -> (Time, Time) {
+        let stream = &mut draw.stream(self.purpose);
+        let start = self.start.sample(draw, stream).time();
+        (start, start + self.time.as_ref().map_or(warm, |time| time.sample(draw, stream).time()))
+    }
 }
 
 impl<'a> Site<'a> {
     pub fn new(
         model: &'a Model,
         activity: &Activity,
-        service: &'a Service,
+        index: usize,
+        (workflow, escalates): (&Workflow, bool),
         repeated: bool,
         purpose: Key,
     ) -> Self {
+        let service = &model.services[index];
         let behaviour = |from: Time| {
             let (time, scale, failure) = service.behaviour_at(from);
             Behaviour {
@@ -45,7 +76,36 @@ impl<'a> Site<'a> {
             service.changes.iter().map(|change| behaviour(change.at)).collect(),
         );
         let plain = later.is_empty() && first.scale == 1.0 && first.failure == Chance::NONE;
-        Site { first, later, plain, purpose, pool: service.pool.map_or(NONE, |pool| pool as u32) }
+        let sampler = |time| Sampler::new(time, &[], false);
+        let cold = service.sandbox.as_ref().map(|sandbox| {
+            Box::new(Cold {
+                start: sampler(&sandbox.start),
+                time: sandbox.cold_time.as_ref().map(sampler),
+                purpose: purpose.named("sandbox"),
+            })
+        });
+        // The mean of a trace takes a while, and only a pool asks for it.
+        let estimate = service
+            .estimate
+            .or(service.pool.map(|_| Time::from_secs(service.time.mean())))
+            .unwrap_or_default();
+        let allowed = (!escalates).then(|| workflow.deadline.unwrap_or(Time::NEVER));
+        let job = SiteJob {
+            allowed,
+            estimate: estimate.scaled(activity.scale),
+            priority: workflow.priority,
+            overhead: workflow.answer_time,
+        };
+        Site {
+            first,
+            later,
+            plain,
+            purpose,
+            pool: service.pool.map_or(NONE, |pool| pool as u32),
+            service: index as u32,
+            job,
+            cold,
+        }
     }
 
     /// How a call that is made at `now` goes.

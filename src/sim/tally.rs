@@ -13,6 +13,10 @@ pub struct Tally {
     pub workflows: Vec<WorkflowTally>,
     /// By pool.
     pub pools: Vec<PoolTally>,
+    /// By service. Only pools with a discipline, an admission rule or sandboxes keep these.
+    pub states: Vec<StateTally>,
+    /// By pool, as many as [`super::Options::stretches`] asks for, in order of their starts.
+    pub stretches: Vec<Vec<Stretch>>,
     /// Whether the run was cut at [`crate::model::limits::IN_FLIGHT`].
     pub overflowed: bool,
 }
@@ -102,6 +106,46 @@ pub struct PoolTally {
     pub queued: u128,
     /// The nanoseconds from the warm-up to the end of the pool's workflows.
     pub window: u128,
+}
+
+/// The time that one service's calls and sandboxes spend in each state, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StateTally {
+    /// The calls that were admitted.
+    pub calls: u64,
+    /// Their time queued, starting, running and preempted.
+    pub times: [u128; 4],
+    /// The calls that needed a new sandbox.
+    pub cold: u64,
+    /// The time that sandboxes were held by a call.
+    pub held: u128,
+    /// The time that they were idle.
+    pub idle: u128,
+    /// How many expired.
+    pub expired: u64,
+    /// How long those had lived.
+    pub lifetime: u128,
+}
+
+impl StateTally {
+    #[inline]
+    pub(super) fn count(&mut self, times: [Time; 4]) {
+        self.calls += 1;
+        self.times.iter_mut().zip(times).for_each(|(sum, time)| *sum += u128::from(time.0));
+    }
+}
+
+/// A server works on one call without a break.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stretch {
+    /// From when.
+    pub from: Time,
+    /// Until when.
+    pub to: Time,
+    /// The server, counted from 0.
+    pub worker: u32,
+    /// The service that was called.
+    pub service: usize,
 }
 
 /// Which of three sets of counters an instance adds to.

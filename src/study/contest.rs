@@ -106,7 +106,7 @@ impl<'a> Contest<'a> {
             let tally = (!self.settings.plan_only).then(simulate).transpose()?;
             advance(1.0);
             let (sample, keys) = Sample::new(
-                &model,
+                (&model, self.experiment.sledge_figures),
                 plan,
                 tally.as_ref(),
                 replication,

@@ -156,6 +156,25 @@ fn measure_calls(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'stat
     for (index, calls) in services.iter().enumerate() {
         let mut each = |metric, ratio| each(Part::Service(index), metric, ratio);
         each("calls", count(calls.started));
+        let (service, states) =
+            (&model.services[index], tally.states.get(index).copied().unwrap_or_default());
+        for (metric, time) in ["queued_mean", "starting_mean", "running_mean", "preempted_mean"]
+            .into_iter()
+            .zip(states.times)
+        {
+            each(metric, Ratio::new(seconds(time), states.calls as f64));
+        }
+        if let (Some(pool), Some(_)) = (service.pool, &service.sandbox) {
+            let window = seconds(tally.pools[pool].window);
+            each("cold_start_rate", Ratio::new(states.cold as f64, states.calls as f64));
+            each("sandboxes_mean", Ratio::new(seconds(states.held + states.idle), window));
+            each("sandboxes_busy_mean", Ratio::new(seconds(states.held), window));
+            each("sandboxes_idle_mean", Ratio::new(seconds(states.idle), window));
+            each(
+                "sandbox_lifetime_mean",
+                Ratio::new(seconds(states.lifetime), states.expired as f64),
+            );
+        }
         each("surplus_replies", count(calls.surplus));
         each("busy_time", Ratio::single(seconds(calls.work)));
     }
@@ -210,7 +229,7 @@ fn measure_workflow(
         let activity = &model.activities[activity];
         for (&service, counted) in activity.services.iter().zip(&step.calls) {
             let service = &model.services[service];
-            calls += counted.started;
+            calls += if activity.transit { 0 } else { counted.started };
             invocation += counted.started as f64 * service.cost;
             compensation += counted.surplus as f64 * activity.compensation_of(service);
         }

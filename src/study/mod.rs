@@ -10,6 +10,7 @@ mod frame;
 mod metrics;
 mod replications;
 mod results;
+mod sledge;
 mod stability;
 mod warmup;
 
@@ -21,7 +22,7 @@ pub use results::{Difference, PointResult, PolicyResult, Row, Scope, Tail};
 use crate::engine::Time;
 use crate::model::{Experiment, Fault, Point, PolicySettings};
 use crate::plan::{self, Cache};
-use crate::sim::{self, Ended, Options, Simulator, Watch};
+use crate::sim::{self, Ended, Options, Simulator, Stretch, Watch};
 use contest::Contest;
 use rayon::prelude::*;
 
@@ -121,8 +122,25 @@ fn options(experiment: &Experiment, warmup: Time) -> Options {
         warmup,
         horizon: experiment.horizon,
         sustain_load: experiment.sustains_load(),
-        run_ahead: true,
+        ..Options::default()
     }
+}
+
+/// The first `count` stretches of work at each pool, in the first replication behind a result.
+///
+/// # Errors
+/// If `result` is not of this experiment.
+pub fn stretches(
+    experiment: &Experiment,
+    result: &PolicyResult,
+    warmup: Time,
+    count: usize,
+) -> Result<Vec<Vec<Stretch>>, Error> {
+    let (model, options) = (
+        experiment.model.generate(experiment.seed, 0),
+        Options { stretches: count, ..options(experiment, warmup) },
+    );
+    Ok(Simulator::new(&model, &result.plan.policy, options)?.run(experiment.seed, 0)?.stretches)
 }
 
 /// Runs the replications behind a result again, and calls `each` with the replication and every

@@ -22,17 +22,19 @@ pub(super) struct Sample {
 impl Sample {
     /// The first replication also gives the keys of the figures.
     pub fn new(
-        model: &Model,
+        (model, sledge): (&Model, bool),
         plan: &Plan,
         tally: Option<&Tally>,
         replication: u32,
         elapsed: [Duration; 2],
     ) -> (Sample, Vec<Key>) {
         let (mut keys, mut figures) = (Vec::new(), Vec::new());
-        measure(model, plan, tally, |part, metric, figure| {
+        let mut keep = |part, metric, figure| {
             keys.extend((replication == 0).then_some((part, metric)));
             figures.push(figure);
-        });
+        };
+        measure(model, plan, tally, &mut keep);
+        tally.filter(|_| sledge).inspect(|tally| super::sledge::measure(tally, keep));
         let halves = tally.iter().flat_map(|tally| &tally.pools).map(|pool| pool.halves).collect();
         (
             Sample {

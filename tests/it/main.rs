@@ -8,6 +8,7 @@ mod hand_worked;
 mod properties;
 mod random_models;
 mod real_data;
+mod serving;
 mod staggering;
 mod statistics;
 mod support;

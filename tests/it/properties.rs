@@ -15,6 +15,10 @@ pub fn config(cases: u32) -> ProptestConfig {
 }
 
 fn tally(text: &str, run_ahead: bool) -> Tally {
+    tally_with(text, run_ahead, 0)
+}
+
+fn tally_with(text: &str, run_ahead: bool, stretches: usize) -> Tally {
     let experiment = &load(text).points[0].experiment;
     let policy = plan(&experiment.model, &experiment.policies[0], 1).unwrap().policy;
     let warmup = if let Warmup::Fixed(warmup) = experiment.warmup { warmup } else { Time::ZERO };
@@ -23,6 +27,7 @@ fn tally(text: &str, run_ahead: bool) -> Tally {
         horizon: experiment.horizon,
         sustain_load: experiment.sustains_load(),
         run_ahead,
+        stretches,
     };
     Simulator::new(&experiment.model, &policy, options).unwrap().run(experiment.seed, 0).unwrap()
 }
@@ -34,6 +39,14 @@ proptest! {
     fn running_ahead_changes_nothing(text in scenario(true)) {
         let text = text.replace('@', "s");
         prop_assert!(tally(&text, true) == tally(&text, false));
+    }
+
+    /// Keeping stretches puts a station, which can run any discipline, in place of each plain pool.
+    #[test]
+    fn a_station_serves_in_order_of_arrival_as_a_plain_pool_does(text in scenario(true)) {
+        let text = text.replace('@', "s");
+        let (plain, station) = (tally(&text, true), tally_with(&text, true, 5));
+        prop_assert!(plain.workflows == station.workflows && plain.pools == station.pools);
     }
 }
 

@@ -86,8 +86,21 @@ fn policy() -> impl Strategy<Value = String> {
         1 => prop::sample::select(&["deadline", "start", "end"][..]).prop_map(|when| format!(", deadlines = 'ud', escalate = '{when}'")),
         1 => Just(", deadlines = { given = { a0 = '2@', a1 = '4@' } }, slack = 'none'".to_owned()),
     ];
-    (invoke, losers, deadlines).prop_map(|(invoke, losers, deadlines)| {
-        format!("{{ invoke = {invoke}, losers = '{losers}'{deadlines} }}")
+    let disciplines =
+        ["'edf'", "{ sledge = { tick = '2@' } }", "{ round_robin = { quantum = '1@' } }", "'sjf'"];
+    let rules = [
+        "false",
+        "false",
+        "{ share = { overhead = 0 } }",
+        "['expired', { queue = 2 }]",
+        "'look_ahead'",
+        "{ in_flight = 3 }",
+    ];
+    let serving =
+        (prop::sample::select(disciplines.to_vec()), prop::sample::select(rules.to_vec()));
+    let serving = prop_oneof![3 => Just(String::new()), 1 => serving.prop_map(|(discipline, rule)| format!(", discipline = {discipline}, admission = {rule}"))];
+    (invoke, losers, deadlines, serving).prop_map(|(invoke, losers, deadlines, serving)| {
+        format!("{{ invoke = {invoke}, losers = '{losers}'{deadlines}{serving} }}")
     })
 }
 

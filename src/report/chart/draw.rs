@@ -292,7 +292,9 @@ fn draw_bars(canvas: &Canvas, chart: &Chart, right: i32, bottom: i32) {
                     (to.max(from + 2), top + width - 1),
                     shade(series),
                 );
-                canvas.text(&label(mark), (to + 10, top + width / 2), TICK, HPos::Left);
+                if !label(mark).is_empty() {
+                    canvas.text(&label(mark), (to + 10, top + width / 2), TICK, HPos::Left);
+                }
                 continue;
             }
             let top = TOP + group * mark.x as i32 + width / 4 + width * index as i32;

@@ -1,0 +1,52 @@
+//! The sandboxes of one function, and the time that its calls spend in each state.
+
+use super::tally::StateTally;
+use crate::engine::Time;
+use std::collections::BinaryHeap;
+
+/// Idle sandboxes expire without an event: it is noticed when one is next wanted.
+pub(super) struct Sandboxes {
+    keep_alive: Time,
+    warmup: Time,
+    /// When each idle one was created, and since when it is idle.
+    idle: BinaryHeap<(Time, Time)>,
+    pub tally: StateTally,
+}
+
+impl Sandboxes {
+    pub fn new(keep_alive: Time, warmup: Time) -> Sandboxes {
+        Sandboxes { keep_alive, warmup, idle: BinaryHeap::new(), tally: StateTally::default() }
+    }
+
+    fn measured(&self, from: Time, to: Time) -> u128 {
+        (to - from.max(self.warmup)).0.into()
+    }
+
+    /// Takes the idle one that was created last, and returns when that was. One that is idle for
+    /// exactly its keep-alive is gone.
+    pub fn take(&mut self, now: Time) -> Option<Time> {
+        loop {
+            let (created, since) = self.idle.pop()?;
+            let expiry = since + self.keep_alive;
+            self.tally.idle += self.measured(since, expiry.min(now));
+            if now < expiry {
+                return Some(created);
+            }
+            if expiry >= self.warmup {
+                self.tally.expired += 1;
+                self.tally.lifetime += u128::from((expiry - created).0);
+            }
+        }
+    }
+
+    /// Takes back one that a call has held `since` some time.
+    pub fn put(&mut self, created: Time, since: Time, now: Time) {
+        self.tally.held += self.measured(since, now);
+        self.idle.push((created, now));
+    }
+
+    /// Ends them all, at the end of a run.
+    pub fn clear(&mut self, now: Time) {
+        while self.take(now).is_some() {}
+    }
+}

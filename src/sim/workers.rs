@@ -1,0 +1,98 @@
+//! The servers of a pool that can preempt: who is idle, and who runs the least urgent call.
+
+use super::program::NONE;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// A call's rank, and below it its number in order of arrival, from 1. The lower goes first.
+pub(super) type Urgency = u128;
+
+#[derive(Clone)]
+pub(super) struct Worker {
+    pub running: u32,
+    /// Whether it is listed as running without a quantum.
+    pub unsliced: bool,
+    /// The calls that it has set aside and must resume itself, the most urgent last.
+    pub own: Vec<u32>,
+}
+
+/// Workers come into being as they are first needed.
+pub(super) struct Workers {
+    count: u32,
+    pub all: Vec<Worker>,
+    idle: BinaryHeap<Reverse<u32>>,
+    /// A binary tree of maxima over the running calls' urgencies, with the workers as its leaves and
+    /// its root at 1. It is empty if nothing is ever preempted.
+    tree: Vec<Urgency>,
+}
+
+impl Workers {
+    pub fn new(count: u32, preempts: bool) -> Workers {
+        Workers {
+            count,
+            all: Vec::new(),
+            idle: BinaryHeap::new(),
+            tree: vec![0; if preempts { 2 } else { 0 }],
+        }
+    }
+
+    /// Takes the idle worker with the lowest number.
+    #[inline]
+    pub fn take_idle(&mut self) -> Option<u32> {
+        if let Some(Reverse(worker)) = self.idle.pop() {
+            return Some(worker);
+        }
+        let (worker, leaves) = (self.all.len(), self.tree.len() / 2);
+        if worker == self.count as usize {
+            return None;
+        }
+        self.all.push(Worker { running: NONE, unsliced: false, own: Vec::new() });
+        if worker == leaves && leaves > 0 {
+            let old = std::mem::replace(&mut self.tree, vec![0; 4 * leaves]);
+            (0..).zip(&old[leaves..]).for_each(|(worker, &urgency)| self.mark(worker, urgency));
+        }
+        Some(worker as u32)
+    }
+
+    #[inline]
+    pub fn rest(&mut self, worker: u32) {
+        self.all[worker as usize].running = NONE;
+        self.mark(worker, 0);
+        self.idle.push(Reverse(worker));
+    }
+
+    /// Notes the urgency of what `worker` runs.
+    #[inline]
+    pub fn mark(&mut self, worker: u32, mut urgency: Urgency) {
+        let mut node = self.tree.len() / 2 + worker as usize;
+        while !self.tree.is_empty() && node > 0 && self.tree[node] != urgency {
+            self.tree[node] = urgency;
+            (urgency, node) = (urgency.max(self.tree[node ^ 1]), node / 2);
+        }
+    }
+
+    /// The urgency of the least urgent running call.
+    #[inline]
+    pub fn slackest(&self) -> Urgency {
+        self.tree[1]
+    }
+
+    /// The first worker from `first` on whose call has at least this `urgency`, which must be above 0.
+    pub fn find(&self, first: u32, urgency: Urgency) -> Option<u32> {
+        let leaves = self.tree.len() / 2;
+        let mut node = if first == 0 {
+            1
+        } else {
+            Some(leaves + first as usize).filter(|&node| node < 2 * leaves)?
+        };
+        while self.tree[node] < urgency {
+            // Up while it is a right child, and then to the right.
+            node >>= node.trailing_ones();
+            node = Some(node + 1).filter(|_| node > 0)?;
+        }
+        while node < leaves {
+            node = 2 * node + usize::from(self.tree[2 * node] < urgency);
+        }
+        Some((node - leaves) as u32)
+    }
+}
