@@ -5,7 +5,7 @@ mod odem;
 use odem::Network;
 use slackline::data::{Synth, Trace};
 use slackline::scenario::{Overrides, Scenario};
-use slackline::study::{self, Settings};
+use slackline::study::{self, PolicyResult, Settings};
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -89,7 +89,8 @@ fn queues() {
 }
 
 fn replay() {
-    let scenario = load("hedging", &["workflows.trip.instances=200000", "workflows.trip.target=1"]);
+    let scenario =
+        load("hedging", &["workflows.trip={ flow = 'book', instances = 200_000, deadline = 1 }"]);
     let [ahead, calendar] = race([&|| library(&scenario, Settings::default()), &|| {
         library(&scenario, Settings { calendar_only: true, ..Settings::default() })
     }]);
@@ -98,6 +99,83 @@ fn replay() {
         8.0 / ahead,
         calendar / ahead
     );
+}
+
+/// The slowest of a scenario's policies and points, in millions of calls a second on one thread.
+fn slowest(scenario: &Scenario) -> f64 {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().expect("a thread starts");
+    let rates = || -> Vec<f64> {
+        let points =
+            pool.install(|| study::sweep(&scenario.points, Settings::default())).expect("it runs");
+        let rate = |policy: &PolicyResult| {
+            let calls: f64 = policy
+                .rows
+                .iter()
+                .filter(|row| row.metric == "calls")
+                .map(|row| row.estimate.value)
+                .sum();
+            let seconds = policy
+                .timing
+                .iter()
+                .find(|row| row.metric == "simulate_seconds")
+                .expect("it was simulated");
+            calls * f64::from(scenario.points[0].experiment.replications)
+                / seconds.estimate.value
+                / 1e6
+        };
+        points.iter().flat_map(|point| &point.policies).map(rate).collect()
+    };
+    let best = (0..5)
+        .map(|_| rates())
+        .reduce(|best, next| best.iter().zip(next).map(|(best, next)| best.max(next)).collect());
+    best.into_iter().flatten().fold(f64::MAX, f64::min)
+}
+
+fn calendar() {
+    for name in ["bqn", "edge", "simfaas"] {
+        println!("{name}: at least {:.1} million calls a second", slowest(&load(name, &[])));
+    }
+}
+
+/// An M/M/c queue of two classes at load 0.9, and one that 100,000 calls keep waiting.
+fn scaling() {
+    println!(
+        "discipline         1,000 servers  100,000 waiting  (time of a call, against 15 servers)"
+    );
+    for discipline in [
+        "'fifo'",
+        "'edf'",
+        "'sledge'",
+        "'priority'",
+        "'sjf'",
+        "'processor_sharing'",
+        "{ round_robin = { quantum = 1 } }",
+    ] {
+        let rate = |servers: u32, arrivals: &str| {
+            let workflow = |deadline| {
+                format!(
+                    "{{ flow = 's', arrivals = {arrivals}, instances = 400_000, deadline = {deadline} }}"
+                )
+            };
+            let text = format!(
+                "replications = 1\nwarmup = 0\nservices.s = {{ time.exponential.mean = 1, servers = {servers}, waiting_room = 1e6 }}
+                 workflows = {{ a = {}, b = {} }}\npolicies.p.discipline = {discipline}", workflow(5), workflow(50)
+            );
+            slowest(
+                &Scenario::parse(&text, Path::new("scaling.toml"), &Overrides::default())
+                    .expect("it is valid"),
+            )
+        };
+        let small = rate(15, "{ poisson = 6.75 }");
+        let (wide, deep) = (
+            small / rate(1_000, "{ poisson = 450 }"),
+            small / rate(15, "{ closed = { clients = 50_000 } }"),
+        );
+        println!(
+            "{:18} {wide:12.1}x {deep:15.1}x",
+            discipline.trim_matches(['\'', '{', ' ']).split(' ').next().unwrap_or("")
+        );
+    }
 }
 
 fn loading() {
@@ -119,8 +197,13 @@ fn loading() {
 fn main() {
     let wanted: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let sections: [(&str, fn()); 3] =
-        [("queues", queues), ("replay", replay), ("loading", loading)];
+    let sections: [(&str, fn()); 5] = [
+        ("queues", queues),
+        ("replay", replay),
+        ("calendar", calendar),
+        ("scaling", scaling),
+        ("loading", loading),
+    ];
     for (name, section) in sections {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             section();

@@ -94,6 +94,15 @@ impl<E: Copy> Calendar<E> {
         near[hole] = Entry(when, event);
     }
 
+    /// The same as [`Calendar::push`], but quicker for an event that is later than most.
+    #[inline]
+    pub fn push_late(&mut self, when: When, event: E) {
+        if self.near.len() == NEAR || self.far.peek().is_some_and(|first| first.0 < when) {
+            return self.push_far(when, event);
+        }
+        self.near.insert(self.near.partition_point(|entry| entry.0 >= when), Entry(when, event));
+    }
+
     #[inline(never)]
     fn push_far(&mut self, when: When, event: E) {
         // Only the later half moves, so that the list goes on taking the events that come soon.
@@ -144,7 +153,7 @@ mod tests {
             for (operation, time, rank) in operations {
                 let when = When::new(Time(time), rank);
                 if operation > 0 {
-                    calendar.push(when, ());
+                    if operation == 1 { calendar.push_late(when, ()) } else { calendar.push(when, ()) }
                     sorted.push(when);
                     sorted.sort_by(|a, b| b.cmp(a));
                 } else {

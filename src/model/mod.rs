@@ -14,6 +14,7 @@ mod recorded;
 mod serving;
 mod settings;
 mod validate;
+mod validate_experiment;
 
 pub use arrivals::{Arrivals, RateStep};
 pub use deadlines::{Allocation, DeadlineSettings, Removal, Slack, Soft};

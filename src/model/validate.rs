@@ -1,4 +1,4 @@
-//! What makes a model or an experiment valid.
+//! What makes a model valid.
 
 use super::*;
 use std::collections::HashSet;
@@ -18,28 +18,33 @@ pub(super) fn sums_to_one(probabilities: impl Iterator<Item = f64> + Clone) -> b
 }
 
 /// Collects the faults of one named part.
-struct Check<'a> {
+pub(super) struct Check<'a> {
     faults: &'a mut Vec<Fault>,
     subject: String,
     path: Vec<String>,
 }
 
 impl<'a> Check<'a> {
-    fn new(faults: &'a mut Vec<Fault>, table: &str, kind: &str, name: &str) -> Check<'a> {
+    pub(super) fn new(
+        faults: &'a mut Vec<Fault>,
+        table: &str,
+        kind: &str,
+        name: &str,
+    ) -> Check<'a> {
         Check { faults, subject: format!("{kind} `{name}`"), path: vec![table.into(), name.into()] }
     }
 
-    fn at(&mut self, keys: &[&str]) -> Check<'_> {
+    pub(super) fn at(&mut self, keys: &[&str]) -> Check<'_> {
         let path = self.path.iter().cloned().chain(keys.iter().map(|&key| key.into())).collect();
         Check { faults: self.faults, subject: self.subject.clone(), path }
     }
 
-    fn fail(&mut self, keys: &[&str], message: impl std::fmt::Display) {
+    pub(super) fn fail(&mut self, keys: &[&str], message: impl std::fmt::Display) {
         let path = self.at(keys).path;
         self.faults.push(Fault { path, message: format!("{}: {message}", self.subject) });
     }
 
-    fn require(&mut self, holds: bool, key: &str, message: &str) {
+    pub(super) fn require(&mut self, holds: bool, key: &str, message: &str) {
         if !holds {
             self.fail(&[key], format_args!("`{key}` {message}"));
         }
@@ -54,16 +59,20 @@ impl<'a> Check<'a> {
     }
 }
 
-fn verdict(faults: Vec<Fault>) -> Result<(), Vec<Fault>> {
+pub(super) fn verdict(faults: Vec<Fault>) -> Result<(), Vec<Fault>> {
     if faults.is_empty() { Ok(()) } else { Err(faults) }
 }
 
-fn general(key: &str, message: String) -> Fault {
+pub(super) fn general(key: &str, message: String) -> Fault {
     Fault { path: vec![key.into()], message }
 }
 
 /// Names key the draws and the results, so two parts of a kind cannot share one.
-fn unique<'a>(table: &str, names: impl Iterator<Item = &'a String>, faults: &mut Vec<Fault>) {
+pub(super) fn unique<'a>(
+    table: &str,
+    names: impl Iterator<Item = &'a String>,
+    faults: &mut Vec<Fault>,
+) {
     let mut seen = HashSet::new();
     for name in names.filter(|&name| !seen.insert(name)) {
         let message = format!("two {table} are named `{name}`");
@@ -281,178 +290,6 @@ fn check_arrivals(arrivals: &Arrivals, check: &mut Check) {
             if let Some(fault) = think.fault_without_trace() {
                 check.fail(&["think"], format_args!("`think` is not valid: {fault}"));
             }
-        }
-    }
-}
-
-impl Experiment {
-    /// Checks that the experiment can be run.
-    ///
-    /// # Errors
-    /// Every fault found.
-    pub fn validate(&self) -> Result<(), Vec<Fault>> {
-        let mut faults = self.model.validate().err().unwrap_or_default();
-        if !(1..=limits::REPLICATIONS).contains(&self.replications) {
-            let message = format!("`replications` must be from 1 to {}", limits::REPLICATIONS);
-            faults.push(general("replications", message));
-        }
-        if let (Warmup::Fixed(warmup), Some(horizon)) = (self.warmup, self.horizon)
-            && warmup >= horizon
-        {
-            faults.push(general("horizon", "`horizon` must come after the warm-up".into()));
-        }
-        if faults.is_empty() {
-            self.check_unmeasured(&mut faults);
-        }
-        if self.policies.is_empty() {
-            faults.push(general("policies", "there must be at least one policy".into()));
-        }
-        unique("policies", self.policies.iter().map(|policy| &policy.name), &mut faults);
-        for policy in &self.policies {
-            let mut check = Check::new(&mut faults, "policies", "policy", &policy.name);
-            let activities = &self.model.activities;
-            let widest = activities.iter().map(|activity| activity.services.len()).max();
-            check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
-            self.check_planners(policy, &mut check);
-            for Serving { sharing, admission, .. } in
-                policy.serving_by_pool.values().chain([&policy.serving])
-            {
-                check.require(
-                    !matches!(sharing, Sharing::Tick(Time::ZERO) | Sharing::Quantum(Time::ZERO)),
-                    "discipline",
-                    "needs a time above zero",
-                );
-                let valid = |rule: &AdmissionRule| match rule {
-                    AdmissionRule::Share { estimator, .. }
-                    | AdmissionRule::LookAhead { estimator, .. } => estimator.percentile < 100,
-                    _ => true,
-                };
-                check.require(
-                    admission.iter().all(valid),
-                    "admission",
-                    "needs a percentile below 100",
-                );
-            }
-            if let Some(deadlines) = &policy.deadlines {
-                let applies =
-                    self.model.workflows.iter().any(|workflow| deadlines.apply_to(workflow));
-                check.require(applies, "deadlines", "needs a workflow with a `deadline`");
-                check.at(&["deadlines"]).require(
-                    (0.0..=1e8).contains(&deadlines.rate.unwrap_or(0.0)),
-                    "rate",
-                    "must be from 0 to 1e8",
-                );
-                check.at(&["soft"]).require(
-                    deadlines.soft.is_none_or(|soft| (0.0..=1e6).contains(&soft.overrun)),
-                    "overrun",
-                    "must be from 0 to 1e6",
-                );
-            }
-            for (&activity, invoke) in &policy.invoke_by_activity {
-                let Some(Activity { name, services, .. }) = activities.get(activity) else {
-                    check.fail(&["activities"], "it names an activity that does not exist");
-                    continue;
-                };
-                check_invoke(
-                    invoke,
-                    services.len(),
-                    &mut check.at(&["activities", name, "invoke"]),
-                );
-            }
-        }
-        verdict(faults)
-    }
-}
-
-impl Experiment {
-    fn check_planners(&self, policy: &PolicySettings, check: &mut Check) {
-        let (mut needs_target, mut has_target) = (false, false);
-        for workflow in &self.model.workflows {
-            let planned =
-                workflow.steps().iter().filter_map(|&activity| match policy.invoke_of(activity) {
-                    Invoke::Planned(planning) => {
-                        Some((planning, self.model.activities.get(activity)?.services.len()))
-                    }
-                    _ => None,
-                });
-            needs_target |=
-                planned.clone().any(|(planning, _)| planning.strategy != Strategy::Parallel);
-            let widest = planned
-                .map(|(planning, services)| services.min(planning.shortlist.unwrap_or(services)))
-                .max();
-            let Some(widest) = widest.filter(|_| workflow.target.is_some()) else { continue };
-            has_target = true;
-            if workflow.steps().len() > limits::PLANNED_STEPS || widest > limits::PLANNED_SERVICES {
-                check.fail(&["invoke"], format_args!(
-                    "a planner takes at most {} steps, and {} services an activity (see `shortlist`); workflow `{}` has more",
-                    limits::PLANNED_STEPS, limits::PLANNED_SERVICES, workflow.name
-                ));
-            }
-        }
-        check.require(
-            has_target || !needs_target,
-            "invoke",
-            "needs a workflow with a `deadline` and a `target` to plan for",
-        );
-    }
-
-    /// Instances that are not measured take as long to simulate as the others.
-    fn check_unmeasured(&self, faults: &mut Vec<Fault>) {
-        let workflows = &self.model.workflows;
-        let span = |other: usize| {
-            let other = &workflows[other];
-            let seconds = other
-                .expected_instances()
-                .zip(other.arrivals.mean_rate())
-                .map(|(n, rate)| n / rate);
-            other.start.secs() + seconds.or(other.duration.map(Time::secs)).unwrap_or(0.0)
-        };
-        let warmup = if let Warmup::Fixed(warmup) = self.warmup { warmup.secs() } else { 0.0 };
-        for (index, workflow) in workflows.iter().enumerate() {
-            let others =
-                if self.sustains_load() { self.model.sustained_for(index) } else { Vec::new() };
-            let seconds = warmup + others.into_iter().map(span).fold(0.0, f64::max);
-            let seconds = seconds.min(self.horizon.map_or(f64::MAX, Time::secs));
-            if workflow
-                .arrivals
-                .steady_rate()
-                .is_some_and(|rate| rate * seconds > limits::INSTANCES as f64)
-            {
-                Check::new(faults, "workflows", "workflow", &workflow.name).fail(&["arrivals"], format_args!(
-                    "over {:e} instances would arrive during the warm-up and while the workflows that share its pools are measured",
-                    limits::INSTANCES as f64
-                ));
-            }
-        }
-    }
-}
-
-fn check_invoke(invoke: &Invoke, services: usize, check: &mut Check) {
-    match invoke {
-        Invoke::First => {}
-        Invoke::Planned(Planning { strategy, shortlist, .. }) => {
-            check.require(*shortlist != Some(0), "shortlist", "must be at least 1");
-            if let Strategy::Dynamic { lambda, window } = strategy {
-                check.require((0.0..=1.0).contains(lambda), "lambda", "must be from 0 to 1");
-                check.require(*window > 0, "window", "must be at least 1");
-            }
-        }
-        Invoke::Sequential { timeout } => {
-            check.at(&["sequential"]).require(
-                *timeout > Time::ZERO,
-                "timeout",
-                "must be above zero",
-            );
-        }
-        Invoke::Schedule(offsets) => {
-            let starts = offsets.iter().any(|&offset| offset != Time::NEVER);
-            check.require(starts, "schedule", "must start at least one service");
-            let hint = format!(
-                "has {} offsets, but there are only {services} listed services to start; \
-                 to call a service twice, list it twice in the activity's `services`",
-                offsets.len()
-            );
-            check.require(offsets.len() <= services.max(1), "schedule", &hint);
         }
     }
 }

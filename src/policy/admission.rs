@@ -5,7 +5,6 @@
 use super::serving::{Admission, AdmissionMaker, Job, PoolPolicy, PoolView, Ranking};
 use crate::engine::Time;
 use crate::model::{AdmissionRule, Estimator, Order, Serving, Sharing};
-use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// A whole server, in shares.
@@ -61,21 +60,25 @@ struct Window {
     latest: Vec<Time>,
     oldest: usize,
     sorted: Vec<Time>,
+    estimate: Time,
 }
 
 struct Estimates {
     settings: Estimator,
-    classes: FxHashMap<usize, Window>,
+    classes: Vec<Option<Window>>,
 }
 
 impl Estimates {
     fn new(settings: Estimator) -> Estimates {
-        Estimates { settings, classes: FxHashMap::default() }
+        Estimates { settings, classes: Vec::new() }
     }
 
+    #[inline]
     fn of(&self, job: &Job) -> Time {
-        let place = self.settings.window as usize * self.settings.percentile as usize / 100;
-        self.classes.get(&job.class).map_or(job.estimate, |window| window.sorted[place])
+        self.classes
+            .get(job.class)
+            .and_then(Option::as_ref)
+            .map_or(job.estimate, |window| window.estimate)
     }
 
     /// The first time of a class fills its whole window.
@@ -84,14 +87,23 @@ impl Estimates {
         if size == 0 {
             return;
         }
-        let full =
-            || Window { latest: vec![job.used; size], oldest: 0, sorted: vec![job.used; size] };
-        let Window { latest, oldest, sorted } = self.classes.entry(job.class).or_insert_with(full);
+        let full = || Window {
+            latest: vec![job.used; size],
+            oldest: 0,
+            sorted: vec![job.used; size],
+            estimate: job.used,
+        };
+        if self.classes.len() <= job.class {
+            self.classes.resize_with(job.class + 1, || None);
+        }
+        let Window { latest, oldest, sorted, estimate } =
+            self.classes[job.class].get_or_insert_with(full);
         let old = std::mem::replace(&mut latest[*oldest], job.used);
         *oldest = if *oldest + 1 == size { 0 } else { *oldest + 1 };
         if old != job.used {
             sorted.remove(sorted.partition_point(|&time| time < old));
             sorted.insert(sorted.partition_point(|&time| time < job.used), job.used);
+            *estimate = sorted[size * self.settings.percentile as usize / 100];
         }
     }
 }

@@ -30,6 +30,8 @@ fn describe(metric: &str) -> (String, Unit) {
         "predicted_calls_median" => "Expected calls, median",
         "predicted_cost" => "Expected cost",
         "predicted_cost_median" => "Expected cost, median",
+        "sledge_latency_p50" => "Median latency",
+        "late" => "Instances completed late",
         "on_time" => "Instances completed on time",
         "escalated_share" => "Share of the escalations",
         "wait_mean" => "Mean wait",
@@ -157,7 +159,7 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
     notes.extend(
         records
             .iter()
-            .any(|record| record.row.estimate.interval.is_some())
+            .any(|record| record.row.estimate.margin().is_some_and(|margin| margin > 0.0))
             .then(|| "95% intervals".into()),
     );
     let transient = format!("transient_{}", settings.y.metric);

@@ -2,8 +2,8 @@
 
 use super::Report;
 use super::chart::{Chart, Mark, Series};
-use super::plans::spans;
 use super::text::file_name;
+use super::timelines::spans;
 use crate::stats::Interval;
 use crate::study;
 use indexmap::IndexMap;

@@ -1,40 +1,37 @@
-//! Plans in readable form: as tables, as CSV and as timelines.
+//! Plans in readable form: as tables and as CSV.
 
 use super::Report;
-use super::chart::{Axis, Chart, Guide, Mark, Series, Style, Unit};
-use super::text::{counted, cut, file_name, number, percent, seconds, table};
+use super::text::{counted, cut, number, percent, seconds, table};
 use super::tidy::{Csv, cell};
-use crate::analysis::Timeline;
 use crate::engine::Time;
 use crate::model::{Activity, Model, Workflow};
 use crate::plan::{Caveats, StepPlan, Timing, WorkflowPlan};
 use crate::policy::{Attempt, Invocation};
-use crate::stats::Interval;
 use crate::study::PolicyResult;
 use std::io::{self, Write};
 
 /// The most calls that a table lists one by one, or a timeline draws.
-const CALLS: usize = 36;
+pub(super) const CALLS: usize = 36;
 /// The most plans that are shown step by step.
-const PLANS: usize = 12;
+pub(super) const PLANS: usize = 12;
 
 /// One policy's plan for one workflow.
-struct Shown<'a> {
-    model: &'a Model,
-    workflow: &'a Workflow,
-    plan: &'a WorkflowPlan,
-    invocations: &'a [Invocation],
+pub(super) struct Shown<'a> {
+    pub model: &'a Model,
+    pub workflow: &'a Workflow,
+    pub plan: &'a WorkflowPlan,
+    pub invocations: &'a [Invocation],
 }
 
 /// One call that a plan may make.
-struct Call<'a> {
-    step: usize,
-    activity: &'a str,
-    service: &'a str,
-    attempt: Attempt,
+pub(super) struct Call<'a> {
+    pub step: usize,
+    pub activity: &'a str,
+    pub service: &'a str,
+    pub attempt: Attempt,
     /// The chance that a visit makes it.
-    starts: Option<f64>,
-    plan: &'a StepPlan,
+    pub starts: Option<f64>,
+    pub plan: &'a StepPlan,
 }
 
 impl<'a> Shown<'a> {
@@ -48,11 +45,11 @@ impl<'a> Shown<'a> {
         })
     }
 
-    fn activity(&self, step: usize) -> &'a Activity {
+    pub(super) fn activity(&self, step: usize) -> &'a Activity {
         &self.model.activities[self.workflow.steps()[step]]
     }
 
-    fn calls(&self) -> impl Iterator<Item = Call<'a>> {
+    pub(super) fn calls(&self) -> impl Iterator<Item = Call<'a>> {
         self.plan.steps.iter().enumerate().flat_map(move |(step, plan)| {
             let activity = self.activity(step);
             plan.schedule.attempts().iter().enumerate().map(move |(index, &attempt)| Call {
@@ -66,7 +63,7 @@ impl<'a> Shown<'a> {
         })
     }
 
-    fn is_dynamic(&self) -> bool {
+    pub(super) fn is_dynamic(&self) -> bool {
         self.invocations.iter().any(|invocation| invocation.fixed().is_none())
     }
 
@@ -140,142 +137,6 @@ impl<'a> Shown<'a> {
         ];
         table(&header, &cut(rows, 120), 2)
     }
-
-    /// Each step as a bar that ends at its deadline.
-    fn deadlines(&self, title: String) -> Option<Chart> {
-        let mut series = ["critical path", "other"].map(|name| Series::new(name, Vec::new()));
-        let (timeline, mut categories, mut labels) =
-            (Timeline::new(self.workflow.flow(), &|_| 1.0), Vec::new(), Vec::new());
-        let mut reached = vec![0f64; timeline.spans().len() + 2];
-        for span in timeline.spans() {
-            let (low, mut high) = (reached[span.from], reached[span.from]);
-            if let Some(step) = span.step.filter(|&step| step < CALLS) {
-                let (timing, due) = self.plan.steps[step]
-                    .timing
-                    .and_then(|timing| Some((timing, timing.deadline?)))?;
-                high = due.secs();
-                series[usize::from(!timing.critical)].marks.push(Mark {
-                    x: step as f64,
-                    y: high,
-                    interval: Some(Interval { low: low.min(high), high }),
-                });
-                categories.push(self.activity(step).name.clone());
-                labels.push(due.to_string());
-            }
-            span.to.iter().for_each(|&to| reached[to] = reached[to].max(high));
-        }
-        series[1].colour = 5;
-        let notes = vec![
-            format!("workflow {}", self.workflow.name),
-            "each step's deadline, if all before it use their time".into(),
-        ];
-        (!categories.is_empty())
-            .then(|| spans(title, notes, "Time since arrival", (categories, labels), series.into()))
-    }
-
-    /// Each call as a bar from its offset to the end of its step's time.
-    fn timeline(&self, title: String) -> Option<Chart> {
-        let alone = self.plan.steps.len() == 1;
-        let offsets = |call: &Call| {
-            call.plan
-                .schedule
-                .attempts()
-                .iter()
-                .map(|attempt| attempt.offset)
-                .max()
-                .unwrap_or_default()
-        };
-        let longest = self.calls().map(|call| offsets(&call)).max()?;
-        let otherwise = self
-            .workflow
-            .deadline
-            .filter(|_| alone)
-            .unwrap_or_default()
-            .max(longest.scaled(1.25))
-            .max(Time(1));
-        let mut series =
-            ["always started", "started if there is no reply yet", "step cannot meet its share"]
-                .map(|name| Series::new(name, Vec::new()));
-        let (mut categories, mut labels, slotted) =
-            (Vec::new(), Vec::new(), self.plan.steps.iter().all(|step| step.slot.is_some()));
-        for call in self.calls().take(CALLS) {
-            let (start, length) =
-                call.plan.slot.map_or((Time::ZERO, otherwise), |slot| (slot.start, slot.length));
-            let (from, to) = (
-                start + call.attempt.offset,
-                start
-                    + length
-                        .min(call.attempt.offset + call.attempt.timeout)
-                        .max(call.attempt.offset),
-            );
-            let kind = match call.plan.slot {
-                Some(slot) if !slot.is_feasible() => 2,
-                _ => usize::from(call.attempt.offset > call.plan.schedule.attempts()[0].offset),
-            };
-            series[kind].marks.push(Mark {
-                x: categories.len() as f64,
-                y: from.secs(),
-                interval: Some(Interval { low: from.secs(), high: to.secs() }),
-            });
-            categories.push(if alone || call.activity == call.service {
-                call.service.into()
-            } else {
-                format!("{}: {}", call.activity, call.service)
-            });
-            labels.push(call.starts.map(percent).unwrap_or_default());
-        }
-        let (calls, mut notes) =
-            (self.calls().count(), vec![format!("workflow {}", self.workflow.name)]);
-        let independent =
-            if self.plan.caveats.dependent { " if calls were independent" } else { "" };
-        notes.extend(
-            labels
-                .iter()
-                .any(|label| !label.is_empty())
-                .then(|| format!("the share of visits that make each call{independent}")),
-        );
-        notes.extend((calls > CALLS).then(|| format!("the first {CALLS} of {calls} calls")));
-        notes.extend(self.is_dynamic().then(|| "with no time in hand".into()));
-        let deadline = self.workflow.deadline.filter(|_| alone || slotted && calls <= CALLS);
-        let label =
-            if slotted || alone { "Time since arrival" } else { "Time since the step began" };
-        let series = series
-            .into_iter()
-            .zip([0, 5, 1])
-            .map(|(series, colour)| Series { colour, ..series })
-            .collect();
-        let guides = deadline
-            .map(|time| Guide { on_x: false, value: time.secs(), label: "deadline".into() })
-            .into_iter()
-            .collect();
-        let chart = Chart { guides, ..spans(title, notes, label, (categories, labels), series) };
-        (slotted || longest > Time::ZERO || alone && deadline.is_some()).then_some(chart)
-    }
-}
-
-/// A chart of bars along an axis of time, each with its name and its label.
-pub(super) fn spans(
-    title: String,
-    notes: Vec<String>,
-    axis: &str,
-    (categories, labels): (Vec<String>, Vec<String>),
-    mut series: Vec<Series>,
-) -> Chart {
-    series.retain(|series| !series.marks.is_empty());
-    let (x, y) = (
-        Axis { label: String::new(), unit: Unit::Plain, log: false },
-        Axis { label: axis.into(), unit: Unit::Seconds, log: false },
-    );
-    Chart {
-        title,
-        notes,
-        style: Style::Spans(labels),
-        x,
-        y,
-        categories,
-        series,
-        guides: Vec::new(),
-    }
 }
 
 /// How far a workflow's predictions can be trusted, if not all the way.
@@ -328,7 +189,7 @@ pub(super) fn shortfall(workflow: &Workflow, plan: &WorkflowPlan) -> Option<Stri
 impl Report<'_> {
     /// Calls `each` with every plan and the place that it belongs to. A generated model is that of
     /// its first replication.
-    fn each_plan<E>(
+    pub(super) fn each_plan<E>(
         &self,
         most: usize,
         mut each: impl FnMut(&[String], &str, Shown) -> Result<(), E>,
@@ -425,21 +286,5 @@ impl Report<'_> {
         } else {
             text
         }
-    }
-
-    /// Each plan as a timeline, by name.
-    pub(super) fn timelines(&self) -> Vec<(String, Chart)> {
-        let mut charts = Vec::new();
-        let Ok(()) = self.each_plan::<std::convert::Infallible>(PLANS, |values, policy, shown| {
-            let title = self.plan_title(values, policy);
-            for (kind, chart) in
-                [("timeline", shown.timeline(title.clone())), ("deadlines", shown.deadlines(title))]
-            {
-                let name = file_name(&format!("{kind}-{}-{policy}", charts.len() + 1));
-                charts.extend(chart.filter(|_| charts.len() < PLANS).map(|chart| (name, chart)));
-            }
-            Ok(())
-        });
-        charts
     }
 }

@@ -1,17 +1,13 @@
 //! What a person reads in the terminal.
 
+use super::Report;
 use super::text::{counted, cut, grouped, number, percent, seconds, table};
-use super::{Report, plans};
-use crate::analysis::loads;
 use crate::engine::Time;
-use crate::model::{Allocation, DataSet, Workflow};
+use crate::model::Workflow;
 use crate::plan::Caveats;
-use crate::policy::Policy;
-use crate::scenario::Scenario;
 use crate::sim::Outcome;
 use crate::stats::Estimate;
 use crate::study::{PointResult, PolicyResult, Scope};
-use indexmap::{IndexMap, IndexSet};
 use std::fmt;
 
 /// Longer tables are cut; the files have everything.
@@ -20,7 +16,7 @@ const POOL_ROWS: usize = 12;
 const WORKFLOWS: usize = 12;
 
 /// Whether every item gives the same.
-fn constant<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
+pub(super) fn constant<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
     values.next().filter(|first| values.all(|value| value == *first))
 }
 
@@ -30,17 +26,6 @@ fn margin(estimate: Option<Estimate>, show: fn(f64) -> String) -> String {
     margin
         .map(|margin| format!("±{}", show(super::text::significant(margin, 2))))
         .unwrap_or_default()
-}
-
-/// Lists at most a few of the places at which something holds.
-fn some_of(places: &[String]) -> String {
-    match places {
-        [only] if only.is_empty() => String::new(),
-        [_, _, _, _, _, _, ..] => {
-            format!(" ({}; and {} more)", places[..4].join("; "), places.len() - 4)
-        }
-        _ => format!(" ({})", places.join("; ")),
-    }
 }
 
 /// The tables and notes of a study.
@@ -288,200 +273,4 @@ impl Report<'_> {
             table(&header, &cut(rows, ROWS), self.scenario.axes.len() + 2)
         )
     }
-
-    fn notes(&self) -> Vec<String> {
-        // Each note with the places where it holds, or with none if they are plain from the table.
-        let mut notes: IndexMap<String, Vec<String>> = IndexMap::new();
-        let mut covered = std::collections::HashSet::new();
-        let mut plain: IndexSet<String> = IndexSet::new();
-        for (experiment, point, policy) in self.policies() {
-            let values = self
-                .scenario
-                .axes
-                .iter()
-                .zip(&point.values)
-                .map(|(key, value)| format!("{key} = {value}"));
-            let place = values
-                .chain((point.policies.len() > 1).then(|| policy.name.clone()))
-                .collect::<Vec<_>>()
-                .join(", ");
-            let unstable = policy.unstable.iter().map(|pool| format!("Pool {pool} is unstable: its backlog grows without bound, so there is no steady state"));
-            let cut = policy.overflowed.then(|| {
-                format!(
-                    "Runs were cut at the limit of {} instances or calls in flight",
-                    grouped(crate::model::limits::IN_FLIGHT as u64)
-                )
-            });
-            let plans = || experiment.model.workflows.iter().zip(&policy.plan.workflows);
-            let short = plans()
-                .filter(|_| !experiment.model.is_generated())
-                .filter_map(|(workflow, plan)| plans::shortfall(workflow, plan));
-            let shown = plans().filter(|(_, plan)| {
-                plan.infeasible().is_some() || plan.prediction.is_some() && !self.is_simulated()
-            });
-            plain.extend(
-                shown.filter_map(|(workflow, plan)| plans::caveat(&workflow.name, plan.caveats)),
-            );
-            let timed =
-                plans().filter(|(_, plan)| !self.is_simulated() && plan.mean_time.is_some());
-            for (workflow, plan) in timed {
-                plain.extend(policy.plan.policy.escalates().then(|| {
-                    "Mean times are for the planned arrival rate, with no instance escalated."
-                        .into()
-                }));
-                plain.extend(plan.approximation.map(|reason| {
-                    format!("The mean times of {} are approximate: {reason}.", workflow.name)
-                }));
-            }
-            let bqn = experiment
-                .policies
-                .iter()
-                .filter(|own| own.name == policy.name)
-                .filter_map(|own| own.deadlines.as_ref());
-            if self.is_simulated()
-                && bqn
-                    .into_iter()
-                    .any(|deadlines| matches!(deadlines.allocation, Allocation::Bqn { .. }))
-            {
-                plain.extend(plans().filter_map(|(workflow, plan)| {
-                    Some(format!(
-                        "BQN's mean times for {} are approximate: {}.",
-                        workflow.name, plan.approximation?
-                    ))
-                }));
-            }
-            if experiment.model.is_generated()
-                && policy
-                    .rows
-                    .iter()
-                    .any(|row| row.metric == "infeasible_steps" && row.estimate.value > 0.0)
-            {
-                plain.insert("Some steps of the random workflows cannot meet their share of the target: see infeasible_steps.".into());
-            }
-            unstable
-                .chain(cut)
-                .chain(short)
-                .for_each(|note| notes.entry(note).or_default().push(place.clone()));
-            let lost = |row: &crate::study::Row| {
-                Outcome::ALL[2..].iter().any(|outcome| outcome.name() == row.metric)
-                    && row.estimate.value > 0.0
-            };
-            if policy.rows.iter().any(|row| row.scope.parts().0 == "workflow" && lost(row)) {
-                plain.insert(
-                    "Some instances did not complete. Latencies cover only those that did.".into(),
-                );
-            }
-            plain.extend(
-                policy
-                    .judgements
-                    .iter()
-                    .filter(|judged| {
-                        covered.insert((&judged.workflow, std::mem::discriminant(&judged.covers)))
-                    })
-                    .map(|judged| {
-                        format!("The verdict on {} covers {}.", judged.workflow, judged.covers)
-                    }),
-            );
-            plain.extend(experiment.model.data.iter().map(describe_data));
-        }
-        let placed = notes.into_iter().map(|(note, places)| format!("{note}{}.", some_of(&places)));
-        placed.take(12).chain(plain.into_iter().take(12)).collect()
-    }
-}
-
-fn describe_data(data: &DataSet) -> String {
-    let kind = if data.synthetic { " is synthetic, and" } else { "" };
-    let Some(contexts) = &data.contexts else {
-        return format!(
-            "Data set {}{kind} is sampled independently, which hides callers who find every service slow.",
-            data.name
-        );
-    };
-    let gaps = match (data.filled, data.dropped) {
-        (0.0, 0.0) => String::new(),
-        (filled, 0.0) => {
-            format!("; {} of its records were filled in from similar users", percent(filled))
-        }
-        (_, dropped) => {
-            format!("; {} of its contexts were dropped as incomplete", percent(dropped))
-        }
-    };
-    let (count, users) = (
-        counted(contexts.list().len(), "context", "contexts"),
-        counted(contexts.users(), "user", "users"),
-    );
-    format!("Data set {}{kind} is sampled jointly from {count} of {users}{gaps}.", data.name)
-}
-
-/// What a valid scenario holds, and the load that its arrivals offer to each pool. `policies` has
-/// the policies of each point, planned.
-pub fn load_table(scenario: &Scenario, policies: &[Vec<(String, Policy)>]) -> String {
-    let experiment = &scenario.points[0].experiment;
-    let model = &experiment.model;
-    let counts = [
-        counted(model.workflows.len(), "workflow", "workflows"),
-        counted(model.activities.len(), "activity", "activities"),
-        counted(model.services.len(), "service", "services"),
-        counted(model.pools.len(), "pool", "pools"),
-        counted(experiment.policies.len(), "policy", "policies"),
-        counted(scenario.points.len(), "point", "points"),
-    ];
-    let mut text = format!("{}\nValid: {}\n", scenario.title, counts.join(", "));
-    let mut rows = Vec::new();
-    for (index, point) in scenario
-        .points
-        .iter()
-        .enumerate()
-        .filter(|(_, point)| !point.experiment.model.pools.is_empty())
-    {
-        let model = &point.experiment.model;
-        let mut loads: Vec<_> = policies[index]
-            .iter()
-            .map(|(name, policy)| (name.clone(), loads(model, policy)))
-            .collect();
-        if constant(loads.iter().map(|(_, loads)| {
-            loads.iter().map(|load| (load.nominal, load.most.max(load.nominal))).collect::<Vec<_>>()
-        }))
-        .is_some()
-        {
-            loads.truncate(1);
-            loads[0].0.clear();
-        }
-        for (policy, loads) in loads {
-            for (pool, load) in model.pools.iter().zip(loads) {
-                let most = if load.most > load.nominal * (1.0 + 1e-9) {
-                    number(load.most)
-                } else {
-                    String::new()
-                };
-                let remark = match load {
-                    _ if load.nominal > 1.0 - 1e-9 => "overloaded",
-                    _ if load.most > 1.0 - 1e-9 => "hedges or cold starts can overload it",
-                    _ if load.partial => "plus instances without a rate",
-                    _ => "",
-                };
-                let cells = [
-                    policy.clone(),
-                    pool.name.clone(),
-                    grouped(pool.servers.into()),
-                    number(load.nominal),
-                    most,
-                    remark.into(),
-                ];
-                rows.push([&point.values[..], &cells].concat());
-            }
-        }
-    }
-    if !rows.is_empty() {
-        let columns = ["policy", "pool", "servers", "load", "at most", ""].map(String::from);
-        text += &format!(
-            "\n{}",
-            table(
-                &[&scenario.axes[..], &columns].concat(),
-                &cut(rows, 200),
-                scenario.axes.len() + 2
-            )
-        );
-    }
-    model.data.iter().fold(text, |text, data| format!("{text}\n{}\n", describe_data(data)))
 }

@@ -322,7 +322,7 @@ impl<'a> Calls<'a> {
             Event::Completion(call) | Event::Entry(call) => self.calls.holds(call),
             Event::Timeout(visit, _) | Event::Launch(visit) => self.visits.holds(visit),
             Event::Deadline(slot, time) => self.guards[slot as usize].timer == time,
-            Event::Job(station, job, time) => self.stations.is_timer(station, job, time),
+            Event::Job(station, job, bits) => self.stations.is_timer(station, job, bits),
             Event::Arrival(_) | Event::Tick(_) => true,
         });
     }
@@ -336,6 +336,7 @@ impl<'a> Calls<'a> {
     }
 
     /// Removes a visit's calls that have not started; or, `in_service`, all that is left of it.
+    #[inline(always)]
     pub fn cancel(&mut self, visit: Open, in_service: bool, now: Time) {
         let remove = |this: &mut Self, call: Handle| {
             if this.calls.holds(call) && (in_service || !this.has_started(call.index())) {

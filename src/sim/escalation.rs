@@ -10,27 +10,32 @@ use super::event::Event;
 use super::rank::Class;
 use crate::engine::Time;
 
+/// A visit with its deadline, or `NEVER` if it needs no timer, and its step.
+type Watched = (Time, u32, Open);
+
 /// What is kept of an instance that can be escalated.
 #[derive(Default)]
 pub(super) struct Guard {
     /// When its timer rings; `NEVER` if it is not set.
     pub timer: Time,
-    /// Its visits with their deadlines and steps. Some may have ended.
-    visits: Vec<(Time, u32, Open)>,
+    /// Its last visit that began with no other open, and those since. Some may have ended.
+    first: Option<Watched>,
+    others: Vec<Watched>,
     /// The visits that it has finished, and the price of undoing them.
     pub finished: u64,
     pub sunk: f64,
 }
 
 impl Calls<'_> {
-    /// Begins or ends the watch over the instance in `slot`.
+    /// Begins the watch over the instance in `slot`.
+    #[inline(always)]
     pub fn reset_guard(&mut self, slot: u32) {
         if self.guards.len() <= slot as usize {
             self.guards.resize_with(slot as usize + 1, Guard::default);
         }
         let guard = &mut self.guards[slot as usize];
-        (guard.timer, guard.finished, guard.sunk) = (Time::NEVER, 0, 0.0);
-        guard.visits.clear();
+        (guard.timer, guard.first, guard.finished, guard.sunk) = (Time::NEVER, None, 0, 0.0);
+        guard.others.clear();
     }
 
     /// Makes sure that the instance's timer rings by `due`.
@@ -39,7 +44,8 @@ impl Calls<'_> {
         let (guard, due) = (&mut self.guards[slot as usize], due.max(self.now));
         if due < guard.timer {
             guard.timer = due;
-            self.calendar.push(Class::Deadline.at(due, rank), Event::Deadline(slot, due).pack());
+            self.calendar
+                .push_late(Class::Deadline.at(due, rank), Event::Deadline(slot, due).pack());
             self.sweep();
         }
     }
@@ -57,28 +63,30 @@ impl Calls<'_> {
         if due != Time::NEVER {
             self.arm(slot, due, rank);
         }
-        let visits = &mut self.guards[slot as usize].visits;
+        let guard = &mut self.guards[slot as usize];
         if alone {
-            visits.clear();
+            guard.first = Some((due, step, visit));
+            return guard.others.clear();
         }
-        visits.push((due, step, visit));
-        if visits.len() > 8 && visits.len() == visits.capacity() {
+        guard.others.push((due, step, visit));
+        if guard.others.len() > 8 && guard.others.len() == guard.others.capacity() {
             self.forget_ended(slot);
         }
     }
 
     fn forget_ended(&mut self, slot: u32) {
-        let mut visits = std::mem::take(&mut self.guards[slot as usize].visits);
-        visits.retain(|&(.., visit)| self.is_open(visit));
-        visits.reserve(visits.len());
-        self.guards[slot as usize].visits = visits;
+        let mut others = std::mem::take(&mut self.guards[slot as usize].others);
+        others.retain(|&(.., visit)| self.is_open(visit));
+        others.reserve(others.len());
+        self.guards[slot as usize].others = others;
     }
 
     /// Answers the timer. Returns the step whose deadline has passed, if one has.
     pub fn ring(&mut self, slot: u32, now: Time, rank: u64) -> Option<u32> {
         self.guards[slot as usize].timer = Time::NEVER;
+        let guard = &self.guards[slot as usize];
         let open =
-            self.guards[slot as usize].visits.iter().filter(|&&(.., visit)| self.is_open(visit));
+            guard.first.iter().chain(&guard.others).filter(|&&(.., visit)| self.is_open(visit));
         let (due, step) = open.map(|&(due, step, _)| (due, step)).min()?;
         if due > now {
             self.arm(slot, due, rank);
@@ -88,14 +96,18 @@ impl Calls<'_> {
 
     /// Removes the instance's open visits and all their calls, waiting or in service.
     pub fn cancel_all(&mut self, slot: u32, now: Time) {
-        if let [(.., only @ Open::Single(_))] = self.guards[slot as usize].visits[..] {
+        let guard = &mut self.guards[slot as usize];
+        if let (Some((.., only @ Open::Single(_))), []) = (guard.first, &guard.others[..]) {
             return self.cancel(only, true, now);
         }
-        let visits = std::mem::take(&mut self.guards[slot as usize].visits);
+        let (first, others) = (guard.first, std::mem::take(&mut guard.others));
         // Waiting calls go first, so that none takes the server of another.
         for in_service in [false, true] {
-            visits.iter().for_each(|&(.., visit)| self.cancel(visit, in_service, now));
+            first
+                .iter()
+                .chain(&others)
+                .for_each(|&(.., visit)| self.cancel(visit, in_service, now));
         }
-        self.guards[slot as usize].visits = visits;
+        self.guards[slot as usize].others = others;
     }
 }

@@ -13,8 +13,8 @@ pub(super) enum Event {
     Timeout(Handle, u32),
     /// The timer that the instance in this slot had set for this time.
     Deadline(u32, Time),
-    /// The timer that this station's job had set for this time.
-    Job(u32, u32, Time),
+    /// The timer that this station's job had set, with the low bits of its time.
+    Job(u32, Handle, u32),
     /// This station's tick.
     Tick(u32),
     /// An instance of this workflow arrives.
@@ -41,7 +41,7 @@ impl Event {
             Event::Deadline(slot, time) => (time.0, 4, slot),
             Event::Arrival(workflow) => (0, 5, workflow),
             Event::Tick(station) => (0, 6, station),
-            Event::Job(station, job, time) => (time.0, 7 + u64::from(station), job),
+            Event::Job(station, job, bits) => (job.to_bits(), 7 + u64::from(station), bits),
         };
         Packed { subject, code: u64::from(number) << 32 | kind }
     }
@@ -59,7 +59,7 @@ impl Packed {
             4 => Event::Deadline(number, Time(self.subject)),
             5 => Event::Arrival(number),
             6 => Event::Tick(number),
-            kind => Event::Job(kind - 7, number, Time(self.subject)),
+            kind => Event::Job(kind - 7, handle, number),
         }
     }
 }

@@ -31,7 +31,6 @@ mod site;
 mod station;
 mod stations;
 mod tally;
-mod workers;
 
 pub use instance::{Ended, Outcome};
 pub use tally::{CallTally, PoolTally, StateTally, StepTally, Stretch, Tally, WorkflowTally};

@@ -8,8 +8,8 @@ use std::collections::BinaryHeap;
 pub(super) struct Sandboxes {
     keep_alive: Time,
     warmup: Time,
-    /// When each idle one was created, and since when it is idle.
-    idle: BinaryHeap<(Time, Time)>,
+    /// When each idle one was created, and in the lower half since when it is idle.
+    idle: BinaryHeap<u128>,
     pub tally: StateTally,
 }
 
@@ -26,7 +26,8 @@ impl Sandboxes {
     /// exactly its keep-alive is gone.
     pub fn take(&mut self, now: Time) -> Option<Time> {
         loop {
-            let (created, since) = self.idle.pop()?;
+            let both = self.idle.pop()?;
+            let (created, since) = (Time((both >> 64) as u64), Time(both as u64));
             let expiry = since + self.keep_alive;
             self.tally.idle += self.measured(since, expiry.min(now));
             if now < expiry {
@@ -42,7 +43,7 @@ impl Sandboxes {
     /// Takes back one that a call has held `since` some time.
     pub fn put(&mut self, created: Time, since: Time, now: Time) {
         self.tally.held += self.measured(since, now);
-        self.idle.push((created, now));
+        self.idle.push(u128::from(created.0) << 64 | u128::from(now.0));
     }
 
     /// Ends them all, at the end of a run.

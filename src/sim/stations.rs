@@ -51,8 +51,8 @@ impl<'a> Stations<'a> {
         }
     }
 
-    pub fn is_timer(&self, station: u32, job: u32, time: Time) -> bool {
-        self.all[station as usize].as_ref().is_some_and(|station| station.is_timer(job, time))
+    pub fn is_timer(&self, station: u32, job: Handle, bits: u32) -> bool {
+        self.all[station as usize].as_ref().is_some_and(|station| station.is_timer(job, bits))
     }
 
     /// Ends the sandboxes at `now`, and readies the stations for a clock that starts afresh.
@@ -145,10 +145,11 @@ impl<'a> Calls<'a> {
     }
 
     #[inline(never)]
-    pub fn ring_job(&mut self, pool: u32, job: u32, now: Time) -> Option<Closed> {
+    pub fn ring_job(&mut self, pool: u32, job: Handle, now: Time) -> Option<Closed> {
         let (station, mut world) = self.station(pool, now);
-        let (call, response, dropped) =
-            station.is_timer(job, now).then(|| station.ring(job, &mut world))??;
+        let (call, response, dropped) = station
+            .is_timer(job, now.0 as u32)
+            .then(|| station.ring(job.index(), &mut world))??;
         self.calls[call.index()].response = response;
         let closed = self.complete(call, now)?;
         Some(if dropped {

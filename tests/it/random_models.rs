@@ -86,8 +86,13 @@ fn policy() -> impl Strategy<Value = String> {
         1 => prop::sample::select(&["deadline", "start", "end"][..]).prop_map(|when| format!(", deadlines = 'ud', escalate = '{when}'")),
         1 => Just(", deadlines = { given = { a0 = '2@', a1 = '4@' } }, slack = 'none'".to_owned()),
     ];
-    let disciplines =
-        ["'edf'", "{ sledge = { tick = '2@' } }", "{ round_robin = { quantum = '1@' } }", "'sjf'"];
+    let disciplines = [
+        "'edf'",
+        "{ sledge = { tick = '2@' } }",
+        "{ round_robin = { quantum = '1@' } }",
+        "'sjf'",
+        "{ priority = { preempt = true } }",
+    ];
     let rules = [
         "false",
         "false",

@@ -295,7 +295,8 @@ fn a_policy_can_run_each_pool_in_its_own_way() {
 fn a_rejected_client_pays_its_overhead_or_is_refused_for_spinning() {
     let text = |overhead: u32| {
         format!(
-            "services.s = {{ time = 9, servers = 1, waiting_room = 0 }}
+            "warmup = 0
+             services.s = {{ time = 9, servers = 1, waiting_room = 0 }}
              workflows.w = {{ flow = 's', arrivals = {{ closed = {{ clients = 2 }} }}, duration = 10, overhead = {overhead} }}"
         )
     };

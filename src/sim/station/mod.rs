@@ -1,22 +1,20 @@
 //! A pool under any discipline, with admission rules and sandboxes. Plain FIFO has a quicker one.
-//!
-//! A job has one timer, for the end of its work or of its quantum. Being preempted only makes that
-//! later, so a timer is left as it is, and is set anew if it rings too early.
 
-use super::event::{Event, Packed};
+mod line;
+mod timers;
+mod workers;
+
+use super::event::Packed;
 use super::program::{NONE, Program};
-use super::rank::Class;
 use super::sampler::Draw;
 use super::sandboxes::Sandboxes;
 use super::site::SiteJob;
 use super::tally::{Phase, Stretch};
-use super::workers::{Urgency, Workers};
 use crate::engine::{Calendar, Handle, Slab, Time};
 use crate::model::{Removal, Response, Sharing};
 use crate::policy::{Admission, Job, PoolPolicy, PoolView};
-use priority_queue::PriorityQueue;
-use rustc_hash::FxBuildHasher;
-use std::cmp::Reverse;
+use line::Line;
+use workers::{Urgency, Workers};
 
 /// Virtual time under processor sharing is kept to this many binary places of a nanosecond.
 const PLACES: u32 = 30;
@@ -79,7 +77,7 @@ pub(super) struct Station<'a> {
     present: usize,
     arrivals: u64,
     /// Under processor sharing, all jobs by the virtual time at which they end.
-    line: PriorityQueue<u32, Reverse<Urgency>, FxBuildHasher>,
+    line: Line,
     workers: Workers,
     /// Workers that run without a quantum, because nobody was waiting.
     unsliced: Vec<u32>,
@@ -111,7 +109,7 @@ impl PoolView for Station<'_> {
                 .filter(|&&job| job != NONE)
                 .map(move |&job| (job, Some(number)))
         });
-        let all = bound.chain(self.line.iter().map(|(&job, _)| (job, None)));
+        let all = bound.chain(self.line.jobs().map(|job| (job, None)));
         all.map(|(job, worker)| (Job { used: self.used(job), ..self.slots[job].job }, worker))
             .collect()
     }
@@ -137,7 +135,7 @@ impl<'a> Station<'a> {
             slots: Slab::default(),
             present: 0,
             arrivals: 0,
-            line: PriorityQueue::with_default_hasher(),
+            line: Line::default(),
             workers: Workers::new(
                 pool.servers,
                 matches!(policy.sharing, Sharing::Preemptive | Sharing::Tick(_)),
@@ -155,6 +153,7 @@ impl<'a> Station<'a> {
     fn used(&self, job: u32) -> Time {
         let slot = &self.slots[job];
         match (self.policy.sharing, slot.state) {
+            _ if slot.job.used == slot.work => slot.work,
             (Sharing::Processor, _) => {
                 slot.work
                     - Time((slot.urgency.saturating_sub(self.virtual_time.0) >> PLACES) as u64)
@@ -173,11 +172,14 @@ impl<'a> Station<'a> {
         self.slots[job].state == State::Running && self.used(job) == self.slots[job].work
     }
 
-    pub fn is_timer(&self, job: u32, time: Time) -> bool {
-        self.slots[job].timer == time
+    /// Whether the job is still here, with its timer set for a time that ends in these `bits`.
+    pub fn is_timer(&self, job: Handle, bits: u32) -> bool {
+        self.slots.holds(job)
+            && self.slots[job.index()].timer != Time::NEVER
+            && self.slots[job.index()].timer.0 as u32 == bits
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, now: Time) {
         self.now = now;
         if self.policy.sharing == Sharing::Processor {
@@ -236,7 +238,7 @@ impl<'a> Station<'a> {
             let slot = &mut self.slots[job];
             (slot.state, slot.urgency) =
                 (State::Running, self.virtual_time.0 + (u128::from(slot.work.0) << PLACES));
-            self.line.push(job, Reverse(slot.urgency));
+            self.line.push(job, slot.urgency);
         } else if let Some(worker) = self.workers.take_idle() {
             self.run(job, worker, world);
         } else if self.policy.sharing == Sharing::Preemptive
@@ -244,10 +246,10 @@ impl<'a> Station<'a> {
         {
             let worker = self.workers.find(0, self.workers.slackest()).expect("it is running");
             let preempted = self.pause(worker);
-            self.line.push(preempted, Reverse(self.slots[preempted].urgency));
+            self.line.push(preempted, self.slots[preempted].urgency);
             self.run(job, worker, world);
         } else {
-            self.line.push(job, Reverse(urgency));
+            self.line.push(job, urgency);
             while let Some(worker) = self.unsliced.pop() {
                 let worker = &mut self.workers.all[worker as usize];
                 worker.unsliced = false;
@@ -255,7 +257,7 @@ impl<'a> Station<'a> {
                 self.set_timer(running, world);
             }
         }
-        self.look_ahead(world);
+        self.reschedule(world);
         Some(job)
     }
 
@@ -275,7 +277,7 @@ impl<'a> Station<'a> {
     }
 
     /// A job's first turn: it is dropped if that comes too late, and otherwise gets its sandbox.
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, job: u32, world: &mut World) {
         let (slot, now) = (&mut self.slots[job], world.now);
         let site = &self.program.sites[slot.visitor.site as usize];
@@ -295,7 +297,7 @@ impl<'a> Station<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, job: u32, worker: u32, world: &mut World) {
         if self.slots[job].state == State::Waiting {
             self.begin(job, world);
@@ -308,7 +310,7 @@ impl<'a> Station<'a> {
     }
 
     /// Stops the job that `worker` runs, and returns it.
-    #[inline]
+    #[inline(always)]
     fn pause(&mut self, worker: u32) -> u32 {
         let job = self.workers.all[worker as usize].running;
         let (used, slot) = (self.used(job), &mut self.slots[job]);
@@ -325,116 +327,9 @@ impl<'a> Station<'a> {
         job
     }
 
-    /// Makes sure that a running job's timer rings by the end of its work or of its quantum.
-    #[inline]
-    fn set_timer(&mut self, job: u32, world: &mut World) {
-        let slot = &self.slots[job];
-        let (mut class, mut time) = (Class::Completion, slot.since + (slot.work - slot.job.used));
-        match self.policy.sharing {
-            Sharing::Quantum(_) if self.line.is_empty() => {
-                let listed =
-                    std::mem::replace(&mut self.workers.all[slot.worker as usize].unsliced, true);
-                self.unsliced.extend((!listed).then_some(slot.worker));
-            }
-            Sharing::Quantum(quantum) => {
-                let end =
-                    slot.since + quantum * (world.now - slot.since).0.div_ceil(quantum.0).max(1);
-                (class, time) = if end < time { (Class::Tick, end) } else { (class, time) };
-            }
-            Sharing::Processor => {
-                let (left, jobs) =
-                    (slot.urgency.saturating_sub(self.virtual_time.0), self.present as u128);
-                let wait =
-                    (left * jobs / jobs.min(self.servers.into()) + (1 << (PLACES - 1))) >> PLACES;
-                time = world.now + Time(wait.min(u64::MAX.into()) as u64);
-            }
-            _ => {}
-        }
-        let time = time.min(Time::LIMIT);
-        if time < slot.timer {
-            world
-                .calendar
-                .push(class.at(time, slot.visitor.rank), Event::Job(self.index, job, time).pack());
-            self.slots[job].timer = time;
-        }
-    }
-
-    /// After any change: times the next to finish under processor sharing, or asks for a tick if one
-    /// could preempt somebody. No other tick is ever simulated.
-    #[inline]
-    fn look_ahead(&mut self, world: &mut World) {
-        let Some((&first, &Reverse(urgency))) = self.line.peek() else { return };
-        match self.policy.sharing {
-            Sharing::Processor => self.set_timer(first, world),
-            Sharing::Tick(tick) if !self.ticking && self.workers.slackest() > behind(urgency) => {
-                let time = (tick * world.now.0.div_ceil(tick.0)).max(self.next_tick);
-                world
-                    .calendar
-                    .push(Class::Tick.at(time, self.index.into()), Event::Tick(self.index).pack());
-                self.ticking = true;
-            }
-            _ => {}
-        }
-    }
-
-    /// Each busy worker in turn takes the first in line, if that is more urgent than its own.
-    pub fn tick(&mut self, world: &mut World) {
-        let Sharing::Tick(tick) = self.policy.sharing else { return };
-        (self.now, self.ticking, self.next_tick) = (world.now, false, world.now + tick);
-        let mut from = 0;
-        while let Some((&job, &Reverse(urgency))) = self.line.peek()
-            && let Some(worker) = self.workers.find(from, behind(urgency))
-        {
-            self.line.pop();
-            let preempted = self.pause(worker);
-            self.workers.all[worker as usize].own.push(preempted);
-            self.run(job, worker, world);
-            from = worker + 1;
-        }
-        self.look_ahead(world);
-    }
-
-    /// Answers a job's timer. If its work is done, returns its call, with its response and whether it
-    /// was dropped by the pool.
-    pub fn ring(&mut self, job: u32, world: &mut World) -> Option<(Handle, Response, bool)> {
-        self.advance(world.now);
-        self.slots[job].timer = Time::NEVER;
-        let Slot { state, since, worker, urgency, work, .. } = self.slots[job];
-        let done = match self.policy.sharing {
-            _ if state != State::Running => return None,
-            _ if world.now >= Time::LIMIT => true,
-            Sharing::Processor => {
-                // It is done if its end is nearest to this nanosecond.
-                let jobs = self.present as u128;
-                urgency.saturating_sub(self.virtual_time.0) * jobs / jobs.min(self.servers.into())
-                    <= 1 << (PLACES - 1)
-            }
-            _ => self.used(job) == work,
-        };
-        match self.policy.sharing {
-            Sharing::Processor if done => self.slots[job].urgency = 0,
-            Sharing::Processor => self.look_ahead(world),
-            _ if done => {}
-            Sharing::Quantum(quantum)
-                if !self.line.is_empty()
-                    && world.now > since
-                    && (world.now - since).0.is_multiple_of(quantum.0) =>
-            {
-                self.pause(worker);
-                self.arrivals += 1;
-                self.slots[job].urgency = urgency >> 64 << 64 | u128::from(self.arrivals);
-                self.line.push(job, Reverse(self.slots[job].urgency));
-                self.hand_on(worker, world);
-            }
-            _ => self.set_timer(job, world),
-        }
-        let slot = &self.slots[job];
-        done.then_some((slot.visitor.call, slot.visitor.response, slot.expired))
-    }
-
-    #[inline]
+    #[inline(always)]
     fn hand_on(&mut self, worker: u32, world: &mut World) {
-        match self.workers.all[worker as usize].own.pop().or_else(|| Some(self.line.pop()?.0)) {
+        match self.workers.all[worker as usize].own.pop().or_else(|| self.line.pop()) {
             Some(next) => self.run(next, worker, world),
             None => self.workers.rest(worker),
         }
@@ -443,11 +338,11 @@ impl<'a> Station<'a> {
     /// Takes a job out, finished or not, and returns the server time that it had.
     pub fn leave(&mut self, job: u32, world: &mut World) -> Time {
         self.advance(world.now);
-        let Slot { state, worker, .. } = self.slots[job];
+        let Slot { state, worker, urgency, .. } = self.slots[job];
         let on_worker = state == State::Running && self.policy.sharing != Sharing::Processor;
         if on_worker {
             self.pause(worker);
-        } else if self.line.remove(&job).is_none() {
+        } else if !self.line.remove(job, urgency) {
             self.workers.all[worker as usize].own.retain(|&other| other != job);
         }
         let (used, now, slot) = (self.used(job), world.now, &mut self.slots[job]);
@@ -473,13 +368,12 @@ impl<'a> Station<'a> {
                 now - first - used,
             ]);
         }
-        slot.timer = Time::NEVER;
         self.slots.remove(job);
         self.present -= 1;
         if on_worker {
             self.hand_on(worker, world);
         }
-        self.look_ahead(world);
+        self.reschedule(world);
         used
     }
 

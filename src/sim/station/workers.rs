@@ -1,8 +1,6 @@
 //! The servers of a pool that can preempt: who is idle, and who runs the least urgent call.
 
-use super::program::NONE;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use crate::sim::program::NONE;
 
 /// A call's rank, and below it its number in order of arrival, from 1. The lower goes first.
 pub(super) type Urgency = u128;
@@ -20,7 +18,10 @@ pub(super) struct Worker {
 pub(super) struct Workers {
     count: u32,
     pub all: Vec<Worker>,
-    idle: BinaryHeap<Reverse<u32>>,
+    /// A bit for each idle worker, and a word below which none is set.
+    idle: Vec<u64>,
+    lowest: usize,
+    idlers: usize,
     /// A binary tree of maxima over the running calls' urgencies, with the workers as its leaves and
     /// its root at 1. It is empty if nothing is ever preempted.
     tree: Vec<Urgency>,
@@ -31,7 +32,9 @@ impl Workers {
         Workers {
             count,
             all: Vec::new(),
-            idle: BinaryHeap::new(),
+            idle: Vec::new(),
+            lowest: 0,
+            idlers: 0,
             tree: vec![0; if preempts { 2 } else { 0 }],
         }
     }
@@ -39,14 +42,20 @@ impl Workers {
     /// Takes the idle worker with the lowest number.
     #[inline]
     pub fn take_idle(&mut self) -> Option<u32> {
-        if let Some(Reverse(worker)) = self.idle.pop() {
-            return Some(worker);
+        if self.idlers > 0 {
+            while self.idle[self.lowest] == 0 {
+                self.lowest += 1;
+            }
+            let bits = self.idle[self.lowest];
+            (self.idle[self.lowest], self.idlers) = (bits & (bits - 1), self.idlers - 1);
+            return Some(self.lowest as u32 * 64 + bits.trailing_zeros());
         }
         let (worker, leaves) = (self.all.len(), self.tree.len() / 2);
         if worker == self.count as usize {
             return None;
         }
         self.all.push(Worker { running: NONE, unsliced: false, own: Vec::new() });
+        self.idle.resize(worker / 64 + 1, 0);
         if worker == leaves && leaves > 0 {
             let old = std::mem::replace(&mut self.tree, vec![0; 4 * leaves]);
             (0..).zip(&old[leaves..]).for_each(|(worker, &urgency)| self.mark(worker, urgency));
@@ -58,7 +67,8 @@ impl Workers {
     pub fn rest(&mut self, worker: u32) {
         self.all[worker as usize].running = NONE;
         self.mark(worker, 0);
-        self.idle.push(Reverse(worker));
+        self.idle[worker as usize / 64] |= 1 << (worker % 64);
+        (self.lowest, self.idlers) = (self.lowest.min(worker as usize / 64), self.idlers + 1);
     }
 
     /// Notes the urgency of what `worker` runs.

@@ -1,7 +1,8 @@
-//! One replication: arrivals, the event loop, and the ends of instances.
+//! One replication: arrivals and the event loop.
+
+mod ending;
 
 use super::arrivals::Source;
-use super::call::Closed;
 use super::cohort::Cohort;
 use super::event::Event;
 use super::instance::{Instance, Outcome};
@@ -12,12 +13,10 @@ use super::rank::Class;
 use super::tally::{Phase, PoolTally, Tally};
 use super::{Error, Watch};
 use crate::engine::{Key, Slab, Time, When};
-use crate::model::{Arrivals, Removal, limits};
+use crate::model::{Arrivals, limits};
 
 /// Progress is reported once in this many instances of a workflow.
 const PROGRESS: u64 = 1 << 15;
-/// How often closed-loop clients may start over without time passing, beyond once each.
-const SPINS: u32 = 1_000;
 /// A cohort has at most this many steps and words in all, to bound its memory.
 const COHORT_SIZE: usize = 1 << 18;
 
@@ -296,109 +295,6 @@ impl Run<'_, '_> {
         if number % PROGRESS == 0 {
             self.report(workflow);
         }
-    }
-
-    #[inline(always)]
-    fn resume(&mut self, Closed { waiter, start, due, reply }: Closed) {
-        let (instance, step) =
-            (&mut self.instances[waiter.instance], &self.program.steps[waiter.step as usize]);
-        if let Some(watched) = &step.watched {
-            let guard = &mut self.interpreter.calls.guards[waiter.instance as usize];
-            let missed = match reply {
-                Ok(end) => {
-                    (guard.finished, guard.sunk) =
-                        (guard.finished + u64::from(watched.counts), guard.sunk + watched.price);
-                    (end > due && self.program.policy.removal == Removal::AtEnd)
-                        .then_some((end, Outcome::Escalated))
-                }
-                Err((time, Outcome::Failed)) => Some((time, Outcome::Escalated)),
-                Err(loss) => Some(loss),
-            };
-            if let Some((time, outcome)) = missed {
-                return self.remove(waiter.instance, waiter.step, time, outcome);
-            }
-        }
-        if let Some(end) = instance.conclude(waiter.step, step, start, reply) {
-            self.interpreter.advance(instance, waiter.instance, step.next, end);
-        }
-        self.finish_if_done(waiter.instance);
-    }
-
-    #[inline(never)]
-    fn ring(&mut self, slot: u32, now: Time) {
-        let Instance { workflow, number, .. } = self.instances[slot];
-        if let Some(step) =
-            self.interpreter.calls.ring(slot, now, self.program.ranks.instance(workflow, number))
-        {
-            self.remove(slot, step, now, Outcome::Escalated);
-        }
-    }
-
-    /// Ends an instance that has deadlines at `step`, and all its other branches with it.
-    #[inline(never)]
-    fn remove(&mut self, slot: u32, step: u32, now: Time, outcome: Outcome) {
-        let (calls, instance) = (&mut self.interpreter.calls, &mut self.instances[slot]);
-        calls.cancel_all(slot, now);
-        instance.tokens = 1;
-        instance.lose(step, now, outcome);
-        if outcome == Outcome::Escalated {
-            self.lanes[instance.workflow as usize]
-                .ledger
-                .escalate(instance, &calls.guards[slot as usize]);
-        }
-        self.finish_if_done(slot);
-    }
-
-    #[inline(always)]
-    fn finish_if_done(&mut self, slot: u32) {
-        let instance = &self.instances[slot];
-        if instance.tokens > 0 {
-            return;
-        }
-        let (workflow, Instance { number, arrival, end, outcome, .. }) =
-            (instance.workflow as usize, *instance);
-        let lane = &mut self.lanes[workflow];
-        let graph = lane.graph;
-        lane.last_end = lane.last_end.max(end);
-        lane.in_flight -= 1;
-        if graph.words > 0 {
-            // A join clears its own words, unless a branch never reached it.
-            if graph.remembers || outcome != Outcome::OnTime {
-                self.interpreter.words[instance.words..][..graph.words].fill(0);
-            }
-            lane.spare_words.push(instance.words);
-        }
-        lane.ledger.count(std::slice::from_ref(instance), self.watch.ended.as_deref_mut());
-        self.instances.remove(slot);
-        if graph.escalates {
-            self.interpreter.calls.reset_guard(slot);
-        }
-        if end >= Time::LIMIT {
-            self.abort(workflow, Error::Clock);
-        } else if let Some(think) = lane.source.think(number) {
-            let answer = if outcome == Outcome::OnTime {
-                Time::ZERO
-            } else {
-                self.program.model.workflows[workflow].answer_time
-            };
-            self.come_back(workflow, arrival, end + answer + think);
-        }
-    }
-
-    /// Schedules a closed-loop client's next instance.
-    #[inline(never)]
-    fn come_back(&mut self, workflow: usize, arrival: Time, next: Time) {
-        if next == arrival
-            && let Arrivals::Closed { clients, .. } =
-                self.program.model.workflows[workflow].arrivals
-        {
-            let spins = &mut self.lanes[workflow].spins;
-            *spins = (next, if spins.0 == next { spins.1 + 1 } else { 1 });
-            if spins.1 > SPINS + clients {
-                return self.abort(workflow, Error::Spinning);
-            }
-        }
-        self.schedule_arrival(workflow, next);
     }
 
     #[cold]

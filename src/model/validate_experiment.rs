@@ -1,0 +1,174 @@
+//! What makes an experiment and its policies valid.
+
+use super::validate::{Check, general, unique, verdict};
+use super::*;
+
+impl Experiment {
+    /// Checks that the experiment can be run.
+    ///
+    /// # Errors
+    /// Every fault found.
+    pub fn validate(&self) -> Result<(), Vec<Fault>> {
+        let mut faults = self.model.validate().err().unwrap_or_default();
+        if !(1..=limits::REPLICATIONS).contains(&self.replications) {
+            let message = format!("`replications` must be from 1 to {}", limits::REPLICATIONS);
+            faults.push(general("replications", message));
+        }
+        if let (Warmup::Fixed(warmup), Some(horizon)) = (self.warmup, self.horizon)
+            && warmup >= horizon
+        {
+            faults.push(general("horizon", "`horizon` must come after the warm-up".into()));
+        }
+        if faults.is_empty() {
+            self.check_unmeasured(&mut faults);
+        }
+        if self.policies.is_empty() {
+            faults.push(general("policies", "there must be at least one policy".into()));
+        }
+        unique("policies", self.policies.iter().map(|policy| &policy.name), &mut faults);
+        for policy in &self.policies {
+            let mut check = Check::new(&mut faults, "policies", "policy", &policy.name);
+            let activities = &self.model.activities;
+            let widest = activities.iter().map(|activity| activity.services.len()).max();
+            check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
+            self.check_planners(policy, &mut check);
+            for Serving { sharing, admission, .. } in
+                policy.serving_by_pool.values().chain([&policy.serving])
+            {
+                check.require(
+                    !matches!(sharing, Sharing::Tick(Time::ZERO) | Sharing::Quantum(Time::ZERO)),
+                    "discipline",
+                    "needs a time above zero",
+                );
+                let valid = |rule: &AdmissionRule| match rule {
+                    AdmissionRule::Share { estimator, .. }
+                    | AdmissionRule::LookAhead { estimator, .. } => estimator.percentile < 100,
+                    _ => true,
+                };
+                check.require(
+                    admission.iter().all(valid),
+                    "admission",
+                    "needs a percentile below 100",
+                );
+            }
+            if let Some(deadlines) = &policy.deadlines {
+                let applies =
+                    self.model.workflows.iter().any(|workflow| deadlines.apply_to(workflow));
+                check.require(applies, "deadlines", "needs a workflow with a `deadline`");
+                check.at(&["deadlines"]).require(
+                    (0.0..=1e8).contains(&deadlines.rate.unwrap_or(0.0)),
+                    "rate",
+                    "must be from 0 to 1e8",
+                );
+                check.at(&["soft"]).require(
+                    deadlines.soft.is_none_or(|soft| (0.0..=1e6).contains(&soft.overrun)),
+                    "overrun",
+                    "must be from 0 to 1e6",
+                );
+            }
+            for (&activity, invoke) in &policy.invoke_by_activity {
+                let Some(Activity { name, services, .. }) = activities.get(activity) else {
+                    check.fail(&["activities"], "it names an activity that does not exist");
+                    continue;
+                };
+                check_invoke(
+                    invoke,
+                    services.len(),
+                    &mut check.at(&["activities", name, "invoke"]),
+                );
+            }
+        }
+        verdict(faults)
+    }
+
+    fn check_planners(&self, policy: &PolicySettings, check: &mut Check) {
+        let (mut needs_target, mut has_target) = (false, false);
+        for workflow in &self.model.workflows {
+            let planned =
+                workflow.steps().iter().filter_map(|&activity| match policy.invoke_of(activity) {
+                    Invoke::Planned(planning) => {
+                        Some((planning, self.model.activities.get(activity)?.services.len()))
+                    }
+                    _ => None,
+                });
+            needs_target |=
+                planned.clone().any(|(planning, _)| planning.strategy != Strategy::Parallel);
+            let widest = planned
+                .map(|(planning, services)| services.min(planning.shortlist.unwrap_or(services)))
+                .max();
+            let Some(widest) = widest.filter(|_| workflow.target.is_some()) else { continue };
+            has_target = true;
+            if workflow.steps().len() > limits::PLANNED_STEPS || widest > limits::PLANNED_SERVICES {
+                check.fail(&["invoke"], format_args!(
+                    "a planner takes at most {} steps, and {} services an activity (see `shortlist`); workflow `{}` has more",
+                    limits::PLANNED_STEPS, limits::PLANNED_SERVICES, workflow.name
+                ));
+            }
+        }
+        check.require(
+            has_target || !needs_target,
+            "invoke",
+            "needs a workflow with a `deadline` and a `target` to plan for",
+        );
+    }
+
+    /// Instances that are not measured take as long to simulate as the others.
+    fn check_unmeasured(&self, faults: &mut Vec<Fault>) {
+        let workflows = &self.model.workflows;
+        let span = |other: usize| {
+            let other = &workflows[other];
+            let seconds = other
+                .expected_instances()
+                .zip(other.arrivals.mean_rate())
+                .map(|(n, rate)| n / rate);
+            other.start.secs() + seconds.or(other.duration.map(Time::secs)).unwrap_or(0.0)
+        };
+        let warmup = if let Warmup::Fixed(warmup) = self.warmup { warmup.secs() } else { 0.0 };
+        for (index, workflow) in workflows.iter().enumerate() {
+            let others =
+                if self.sustains_load() { self.model.sustained_for(index) } else { Vec::new() };
+            let seconds = warmup + others.into_iter().map(span).fold(0.0, f64::max);
+            let seconds = seconds.min(self.horizon.map_or(f64::MAX, Time::secs));
+            if workflow
+                .arrivals
+                .steady_rate()
+                .is_some_and(|rate| rate * seconds > limits::INSTANCES as f64)
+            {
+                Check::new(faults, "workflows", "workflow", &workflow.name).fail(&["arrivals"], format_args!(
+                    "over {:e} instances would arrive during the warm-up and while the workflows that share its pools are measured",
+                    limits::INSTANCES as f64
+                ));
+            }
+        }
+    }
+}
+
+fn check_invoke(invoke: &Invoke, services: usize, check: &mut Check) {
+    match invoke {
+        Invoke::First => {}
+        Invoke::Planned(Planning { strategy, shortlist, .. }) => {
+            check.require(*shortlist != Some(0), "shortlist", "must be at least 1");
+            if let Strategy::Dynamic { lambda, window } = strategy {
+                check.require((0.0..=1.0).contains(lambda), "lambda", "must be from 0 to 1");
+                check.require(*window > 0, "window", "must be at least 1");
+            }
+        }
+        Invoke::Sequential { timeout } => {
+            check.at(&["sequential"]).require(
+                *timeout > Time::ZERO,
+                "timeout",
+                "must be above zero",
+            );
+        }
+        Invoke::Schedule(offsets) => {
+            let starts = offsets.iter().any(|&offset| offset != Time::NEVER);
+            check.require(starts, "schedule", "must start at least one service");
+            let hint = format!(
+                "has {} offsets, but there are only {services} listed services to start; \
+                 to call a service twice, list it twice in the activity's `services`",
+                offsets.len()
+            );
+            check.require(offsets.len() <= services.max(1), "schedule", &hint);
+        }
+    }
+}

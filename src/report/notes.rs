@@ -1,0 +1,143 @@
+//! What a reader must know besides the figures.
+
+use super::text::{counted, grouped, percent};
+use super::{Report, plans};
+use crate::model::{Allocation, DataSet};
+use crate::sim::Outcome;
+use indexmap::{IndexMap, IndexSet};
+
+/// Lists at most a few of the places at which something holds.
+fn some_of(places: &[String]) -> String {
+    match places {
+        [only] if only.is_empty() => String::new(),
+        [_, _, _, _, _, _, ..] => {
+            format!(" ({}; and {} more)", places[..4].join("; "), places.len() - 4)
+        }
+        _ => format!(" ({})", places.join("; ")),
+    }
+}
+
+impl Report<'_> {
+    pub(super) fn notes(&self) -> Vec<String> {
+        // Each note with the places where it holds, or with none if they are plain from the table.
+        let mut notes: IndexMap<String, Vec<String>> = IndexMap::new();
+        let mut covered = std::collections::HashSet::new();
+        let mut plain: IndexSet<String> = IndexSet::new();
+        for (experiment, point, policy) in self.policies() {
+            let values = self
+                .scenario
+                .axes
+                .iter()
+                .zip(&point.values)
+                .map(|(key, value)| format!("{key} = {value}"));
+            let place = values
+                .chain((point.policies.len() > 1).then(|| policy.name.clone()))
+                .collect::<Vec<_>>()
+                .join(", ");
+            let unstable = policy.unstable.iter().map(|pool| format!("Pool {pool} is unstable: its backlog grows without bound, so there is no steady state"));
+            let cut = policy.overflowed.then(|| {
+                format!(
+                    "Runs were cut at the limit of {} instances or calls in flight",
+                    grouped(crate::model::limits::IN_FLIGHT as u64)
+                )
+            });
+            let plans = || experiment.model.workflows.iter().zip(&policy.plan.workflows);
+            let short = plans()
+                .filter(|_| !experiment.model.is_generated())
+                .filter_map(|(workflow, plan)| plans::shortfall(workflow, plan));
+            let shown = plans().filter(|(_, plan)| {
+                plan.infeasible().is_some() || plan.prediction.is_some() && !self.is_simulated()
+            });
+            plain.extend(
+                shown.filter_map(|(workflow, plan)| plans::caveat(&workflow.name, plan.caveats)),
+            );
+            let timed =
+                plans().filter(|(_, plan)| !self.is_simulated() && plan.mean_time.is_some());
+            for (workflow, plan) in timed {
+                plain.extend(policy.plan.policy.escalates().then(|| {
+                    "Mean times are for the planned arrival rate, with no instance escalated."
+                        .into()
+                }));
+                plain.extend(plan.approximation.map(|reason| {
+                    format!("The mean times of {} are approximate: {reason}.", workflow.name)
+                }));
+            }
+            let bqn = experiment
+                .policies
+                .iter()
+                .filter(|own| own.name == policy.name)
+                .filter_map(|own| own.deadlines.as_ref());
+            if self.is_simulated()
+                && bqn
+                    .into_iter()
+                    .any(|deadlines| matches!(deadlines.allocation, Allocation::Bqn { .. }))
+            {
+                plain.extend(plans().filter_map(|(workflow, plan)| {
+                    Some(format!(
+                        "BQN's mean times for {} are approximate: {}.",
+                        workflow.name, plan.approximation?
+                    ))
+                }));
+            }
+            if experiment.model.is_generated()
+                && policy
+                    .rows
+                    .iter()
+                    .any(|row| row.metric == "infeasible_steps" && row.estimate.value > 0.0)
+            {
+                plain.insert("Some steps of the random workflows cannot meet their share of the target: see infeasible_steps.".into());
+            }
+            unstable
+                .chain(cut)
+                .chain(short)
+                .for_each(|note| notes.entry(note).or_default().push(place.clone()));
+            let lost = |row: &crate::study::Row| {
+                Outcome::ALL[2..].iter().any(|outcome| outcome.name() == row.metric)
+                    && row.estimate.value > 0.0
+            };
+            if policy.rows.iter().any(|row| row.scope.parts().0 == "workflow" && lost(row)) {
+                plain.insert(
+                    "Some instances did not complete. Latencies cover only those that did.".into(),
+                );
+            }
+            plain.extend(
+                policy
+                    .judgements
+                    .iter()
+                    .filter(|judged| {
+                        covered.insert((&judged.workflow, std::mem::discriminant(&judged.covers)))
+                    })
+                    .map(|judged| {
+                        format!("The verdict on {} covers {}.", judged.workflow, judged.covers)
+                    }),
+            );
+            plain.extend(experiment.model.data.iter().map(describe_data));
+        }
+        let placed = notes.into_iter().map(|(note, places)| format!("{note}{}.", some_of(&places)));
+        placed.take(12).chain(plain.into_iter().take(12)).collect()
+    }
+}
+
+pub(super) fn describe_data(data: &DataSet) -> String {
+    let kind = if data.synthetic { " is synthetic, and" } else { "" };
+    let Some(contexts) = &data.contexts else {
+        return format!(
+            "Data set {}{kind} is sampled independently, which hides callers who find every service slow.",
+            data.name
+        );
+    };
+    let gaps = match (data.filled, data.dropped) {
+        (0.0, 0.0) => String::new(),
+        (filled, 0.0) => {
+            format!("; {} of its records were filled in from similar users", percent(filled))
+        }
+        (_, dropped) => {
+            format!("; {} of its contexts were dropped as incomplete", percent(dropped))
+        }
+    };
+    let (count, users) = (
+        counted(contexts.list().len(), "context", "contexts"),
+        counted(contexts.users(), "user", "users"),
+    );
+    format!("Data set {}{kind} is sampled jointly from {count} of {users}{gaps}.", data.name)
+}
