@@ -20,3 +20,5 @@ pub const SWEEP_POINTS: usize = 100_000;
 pub const PLANNED_STEPS: usize = 2_000;
 /// Services among which a planner chooses for one activity.
 pub const PLANNED_SERVICES: usize = 200;
+/// Round-robin quanta in the mean time of a call.
+pub const QUANTA: f64 = 1e6;

@@ -40,6 +40,19 @@ impl Experiment {
                     "discipline",
                     "needs a time above zero",
                 );
+                if let Sharing::Quantum(quantum) = sharing {
+                    let mut pooled =
+                        self.model.services.iter().filter(|service| service.pool.is_some());
+                    let fine = pooled.any(|service| {
+                        (limits::QUANTA * quantum.secs()..f64::INFINITY)
+                            .contains(&service.time.mean())
+                    });
+                    check.require(
+                        !fine || *quantum == Time::ZERO,
+                        "discipline",
+                        "cuts a call into over a million quanta; use \"processor_sharing\"",
+                    );
+                }
                 let valid = |rule: &AdmissionRule| match rule {
                     AdmissionRule::Share { estimator, .. }
                     | AdmissionRule::LookAhead { estimator, .. } => estimator.percentile < 100,

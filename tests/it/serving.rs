@@ -446,3 +446,9 @@ fn events_come_with_a_chart_of_each_server() {
     ));
     mentions(&sandbox.read("o/gantt-1-sledge-workers.svg"), &["server 0", "fib10", "fib40"]);
 }
+
+#[test]
+fn a_quantum_that_would_never_finish_is_refused() {
+    let text = pool(1, &[class(&[0.0], 100.0, 1.0)], "discipline.round_robin.quantum = '1ns'");
+    mentions(&refusal(&text), &["million quanta", "processor_sharing"]);
+}

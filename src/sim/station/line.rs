@@ -1,6 +1,7 @@
 //! A waiting line in order of urgency, which any job can leave.
 
 use super::workers::Urgency;
+use crate::sim::program::NONE;
 use priority_queue::PriorityQueue;
 use rustc_hash::FxBuildHasher;
 use std::cmp::Reverse;
@@ -15,7 +16,7 @@ pub(super) struct Line {
     front: Option<(u32, Urgency)>,
     ranked: PriorityQueue<u32, Reverse<Urgency>, FxBuildHasher>,
     /// Jobs that came in order. Those of one class mostly do, and a long heap misses the cache at
-    /// every level.
+    /// every level. One that leaves from the middle leaves `NONE` in its place.
     lanes: [VecDeque<(u32, Urgency)>; 6],
     in_lanes: usize,
 }
@@ -81,8 +82,16 @@ impl Line {
             return Some(job);
         }
         let (Some(lane), _) = self.first_of_rest()? else { return Some(self.ranked.pop()?.0) };
+        Some(self.take(lane, 0))
+    }
+
+    fn take(&mut self, lane: usize, place: usize) -> u32 {
+        let lane = &mut self.lanes[lane];
+        let job = std::mem::replace(&mut lane[place].0, NONE);
+        while lane.pop_front_if(|(job, _)| *job == NONE).is_some() {}
+        while lane.pop_back_if(|(job, _)| *job == NONE).is_some() {}
         self.in_lanes -= 1;
-        Some(self.lanes[lane].pop_front()?.0)
+        job
     }
 
     /// Returns whether the job, which has this `urgency`, was in the line.
@@ -92,18 +101,21 @@ impl Line {
         {
             return true;
         }
-        let removed = self.lanes.iter_mut().find_map(|lane| {
+        let found = self.lanes.iter().enumerate().find_map(|(index, lane)| {
             let from = lane.partition_point(|&(_, other)| other < urgency);
             let mut equals = lane.range(from..).take_while(|&&(_, other)| other == urgency);
-            let place = from + equals.position(|&(other, _)| other == job)?;
-            lane.remove(place)
+            Some((index, from + equals.position(|&(other, _)| other == job)?))
         });
-        self.in_lanes -= usize::from(removed.is_some());
-        removed.is_some()
+        found.map(|(lane, place)| self.take(lane, place)).is_some()
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = u32> {
-        let others = self.front.iter().chain(self.lanes.iter().flatten()).map(|(job, _)| *job);
+        let others = self
+            .front
+            .iter()
+            .chain(self.lanes.iter().flatten())
+            .map(|(job, _)| *job)
+            .filter(|&job| job != NONE);
         others.chain(self.ranked.iter().map(|(&job, _)| job))
     }
 }
