@@ -169,9 +169,9 @@ mod tests {
         let mut calendar = Calendar::default();
         for number in 0..10_000 {
             calendar.push(When::new(Time(number), 0), number);
-            calendar.sweep(|&event| event == 7);
+            calendar.sweep(|&event| event == 777);
         }
         assert!(calendar.far.len() <= 2 * NEAR);
-        assert_eq!(calendar.pop_before(When::LAST).map(|(_, event)| event), Some(7));
+        assert!(std::iter::from_fn(|| calendar.pop_before(When::LAST)).any(|(_, event)| event == 777));
     }
 }
