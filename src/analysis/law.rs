@@ -28,6 +28,15 @@ pub fn round_tick(most: Time) -> Time {
     Time([5, 2].into_iter().find(|&factor| most.0 / power >= factor).unwrap_or(1) * power)
 }
 
+/// The mean time in seconds of the replies that `time` gives, and the chance of one. A trace that has
+/// none gives the time of its time-outs.
+pub fn replies(time: &Distribution) -> (f64, f64) {
+    let Some(recorded) = time.recorded() else { return (time.mean(), 1.0) };
+    let replied = recorded.responses.iter().filter(|response| response.replies());
+    let (sum, count) = replied.fold((0.0, 0.0), |(sum, n), one| (sum + one.time().secs(), n + 1.0));
+    (if count > 0.0 { sum / count } else { time.mean() }, count / recorded.responses.len() as f64)
+}
+
 impl Shape {
     fn new(distribution: &Distribution) -> Shape {
         let mut listed: Vec<Response> = match distribution {

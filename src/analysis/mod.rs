@@ -8,7 +8,7 @@ mod schedule;
 mod timeline;
 
 pub use completion::{Completion, chance_within, reach};
-pub use law::{Law, round_tick};
+pub use law::{Law, replies, round_tick};
 pub use load::{Load, loads};
 pub use network::{Calls, Fold, Network, Station, distances, erlang_c, fold, mean_time};
 pub use schedule::{Candidate, Candidates, Expected};

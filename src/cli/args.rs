@@ -44,6 +44,8 @@ pub(super) enum Command {
     Check(CheckArgs),
     /// Chart a metric from summary.csv or timing.csv
     Plot(PlotArgs),
+    /// Rank the services of a registry by how well they match a request
+    Match(super::matching::MatchArgs),
     /// Write a commented scenario to start from
     New(NewArgs),
     /// Describe a trace, or make a synthetic one

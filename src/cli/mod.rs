@@ -2,6 +2,7 @@
 
 mod args;
 mod data;
+mod matching;
 mod new;
 mod plot;
 mod reproduce;
@@ -28,6 +29,7 @@ pub fn main() -> ExitCode {
         Command::Reproduce(args) => done(reproduce::reproduce(&args)),
         Command::Check(args) => done(run::check(&args)),
         Command::Plot(args) => done(plot::plot(args)),
+        Command::Match(args) => done(matching::find(args)),
         Command::New(args) => done(new::new(&args)),
         Command::Data(command) => done(data::data(command)),
     };

@@ -24,6 +24,7 @@ const FIGURES: &[(&str, &str)] = &figures![
     "son-fig10",
     "son-order",
     "son-branches",
+    "cheng-fig5",
     "sledge-scheduling",
     "sledge-admission",
     "sledge-fig6"

@@ -65,7 +65,29 @@ fn is_value(cell: &str) -> bool {
             && cell.chars().all(dated)
 }
 
+/// Yes or no, as programs and spreadsheets write them.
+pub(super) fn flag(cell: &str) -> Option<bool> {
+    let is = |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word));
+    let (yes, no) = (["true", "yes", "y", "1", "ok"], ["false", "no", "n", "0", "ko"]);
+    is(&yes).then_some(true).or_else(|| is(&no).then_some(false))
+}
+
 impl Dialect {
+    /// The dialect of a table whose header has one of these headings: of the lines that do, the first
+    /// with the most cells.
+    pub fn by_heading(text: &str, headings: &[&str]) -> Option<Dialect> {
+        let wanted: Vec<String> = headings.iter().map(|heading| words(heading).concat()).collect();
+        let splits = lines(text).enumerate().take(SAMPLE).flat_map(|(number, (start, line))| {
+            b"\t;|,"
+                .map(|separator| (number, start + line.len(), separator, cells(line, separator)))
+        });
+        let (number, end, separator, header) = splits
+            .filter(|(.., cells)| cells.iter().any(|cell| wanted.contains(&words(cell).concat())))
+            .min_by_key(|(number, .., cells)| (cells.len() < 2, *number, !cells.len()))?;
+        let (width, header) = (header.len(), Some(header.into_iter().map(Into::into).collect()));
+        Some(Dialect { separator, header, width, skipped: (end, number as u64) })
+    }
+
     /// Reads the dialect from the start of a file. `None` if no row there holds a value.
     pub fn sniff(text: &str) -> Option<Dialect> {
         let numbered = lines(text).enumerate().filter(|(_, (_, line))| !is_blank(line));

@@ -1,22 +1,27 @@
-//! Files in: response-time traces and arrival times.
+//! Files in: response-time traces, arrival times and service registries.
 
 mod arrivals;
 mod dialect;
+mod registry;
 mod replay;
 mod source;
 mod summary;
 mod synth;
 mod table;
 mod trace;
+pub(crate) mod units;
 mod wsdream;
+pub(crate) mod xml;
 
 pub use arrivals::read_arrivals;
+pub use registry::{Criteria, Degree, Match, Ontology, Profile, Registry};
 pub use replay::{Missing, Replay, Sampling, Timeout};
 pub use source::{digest, read_text};
 pub use summary::{ServiceSummary, TraceSummary};
 pub use synth::Synth;
 pub use table::{Row, Table};
 pub use trace::{Layout, Trace};
+pub use units::{parse_duration, parse_share};
 
 use std::fmt;
 use std::path::{Path, PathBuf};

@@ -67,6 +67,11 @@ fn choose(mut files: Vec<String>, names: &[&str]) -> Result<String, String> {
 /// # Errors
 /// If the file cannot be read or is larger.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
+    Ok(String::from_utf8(read_bytes(path, limit)?)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
+}
+
+pub(super) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     with_text(path, &[], |text| {
         let mut bytes = Vec::new();
         text.take(limit + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
@@ -76,8 +81,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
                 format_args!("it is larger than the limit of {} MB", limit >> 20),
             ));
         }
-        Ok(String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
+        Ok(bytes)
     })
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// The most text in a table, after decompression.
 const LIMIT: u64 = 1 << 29;
 
-/// A text table whose rows hold at least one number or date.
+/// A text table.
 pub struct Table {
     path: PathBuf,
     text: String,
@@ -29,6 +29,17 @@ impl Table {
         let text = read_text(path, LIMIT)?;
         let dialect = Dialect::sniff(&text)
             .ok_or_else(|| Error::new(path, "it has no rows with a number or a date"))?;
+        Ok(Table { path: path.into(), text, dialect })
+    }
+
+    /// The same for a table that need hold no numbers, and whose header has one of these `headings`.
+    ///
+    /// # Errors
+    /// If it cannot be read, or has no such header.
+    pub fn with_heading(path: &Path, headings: &[&str]) -> Result<Table, Error> {
+        let text = read_text(path, LIMIT)?;
+        let dialect = Dialect::by_heading(&text, headings)
+            .ok_or_else(|| Error::new(path, format_args!("it has no column `{}`", headings[0])))?;
         Ok(Table { path: path.into(), text, dialect })
     }
 

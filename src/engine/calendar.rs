@@ -172,6 +172,8 @@ mod tests {
             calendar.sweep(|&event| event == 777);
         }
         assert!(calendar.far.len() <= 2 * NEAR);
-        assert!(std::iter::from_fn(|| calendar.pop_before(When::LAST)).any(|(_, event)| event == 777));
+        assert!(
+            std::iter::from_fn(|| calendar.pop_before(When::LAST)).any(|(_, event)| event == 777)
+        );
     }
 }

@@ -114,6 +114,35 @@ impl Flow {
         edges
     }
 
+    /// The depth of each step: 1 if it waits for none, else one more than the deepest that it waits
+    /// for. Steps of one depth can run side by side.
+    pub fn depths(&self) -> Vec<usize> {
+        fn walk(flow: &Flow, before: usize, depths: &mut Vec<usize>) -> usize {
+            match flow {
+                Flow::Step(_) => *depths.push_mut(before + 1),
+                Flow::Sequence(parts) => {
+                    parts.iter().fold(before, |at, part| walk(part, at, depths))
+                }
+                Flow::Dag(tasks) => {
+                    let mut ends: Vec<usize> = Vec::new();
+                    for task in tasks {
+                        let start = task.after.iter().map(|&t| ends[t]).fold(before, usize::max);
+                        ends.push(walk(&task.flow, start, depths));
+                    }
+                    ends.into_iter().fold(before, usize::max)
+                }
+                _ => flow
+                    .parts()
+                    .iter()
+                    .map(|part| walk(part, before, depths))
+                    .fold(before, usize::max),
+            }
+        }
+        let mut depths = Vec::new();
+        walk(self, 0, &mut depths);
+        depths
+    }
+
     /// Whether an instance can be at two steps at once.
     pub fn forks(&self) -> bool {
         let parts = self.parts();

@@ -22,3 +22,7 @@ pub const PLANNED_STEPS: usize = 2_000;
 pub const PLANNED_SERVICES: usize = 200;
 /// Round-robin quanta in the mean time of a call.
 pub const QUANTA: f64 = 1e6;
+/// Bindings that an exhaustive search goes through.
+pub const BINDINGS: f64 = 1e10;
+/// Genes that a genetic search draws, over all its generations.
+pub const GENES: f64 = 1e9;

@@ -11,6 +11,7 @@ mod flow;
 mod generator;
 pub mod limits;
 mod recorded;
+mod selection;
 mod serving;
 mod settings;
 mod validate;
@@ -23,6 +24,7 @@ pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
 pub use flow::{Flow, Task};
 pub use generator::Generator;
 pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
+pub use selection::{Breeding, Qos, Selecting, Selector};
 pub use serving::{AdmissionRule, Estimator, Order, Sandbox, Serving, Sharing};
 pub use settings::{
     Annealing, Choice, Experiment, Invoke, Losers, Method, Planning, Point, PolicySettings, Shift,

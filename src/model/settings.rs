@@ -1,6 +1,6 @@
 //! What to compare on a model, and for how long.
 
-use super::{DeadlineSettings, Model, Serving};
+use super::{DeadlineSettings, Model, Selecting, Serving};
 use crate::engine::Time;
 use std::collections::BTreeMap;
 
@@ -135,6 +135,8 @@ pub enum Losers {
 pub struct PolicySettings {
     /// Its name in results.
     pub name: String,
+    /// How a service is bound to each activity. Without it, services go in their listed order.
+    pub select: Option<Selecting>,
     /// How activities are invoked.
     pub invoke: Invoke,
     /// Exceptions to `invoke`, by activity.
@@ -155,6 +157,16 @@ impl PolicySettings {
     /// A policy that invokes every activity in one way.
     pub fn new(name: impl Into<String>, invoke: Invoke) -> PolicySettings {
         PolicySettings { name: name.into(), invoke, ..PolicySettings::default() }
+    }
+
+    /// How many services `select` leaves to `activity`.
+    pub fn kept(&self, activity: usize) -> usize {
+        match (self.select, self.invoke_of(activity)) {
+            (None, _) => usize::MAX,
+            (_, Invoke::First) => 1,
+            (_, Invoke::Schedule(offsets)) => offsets.len(),
+            (Some(select), _) => select.shortlist,
+        }
     }
 
     /// How `activity` is invoked.

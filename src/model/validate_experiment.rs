@@ -32,6 +32,9 @@ impl Experiment {
             let widest = activities.iter().map(|activity| activity.services.len()).max();
             check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
             self.check_planners(policy, &mut check);
+            policy.select.inspect(|select| {
+                check_select(select, activities.len(), &mut check.at(&["select"]))
+            });
             for Serving { sharing, admission, .. } in
                 policy.serving_by_pool.values().chain([&policy.serving])
             {
@@ -99,9 +102,15 @@ impl Experiment {
         for workflow in &self.model.workflows {
             let planned =
                 workflow.steps().iter().filter_map(|&activity| match policy.invoke_of(activity) {
-                    Invoke::Planned(planning) => {
-                        Some((planning, self.model.activities.get(activity)?.services.len()))
-                    }
+                    Invoke::Planned(planning) => Some((
+                        planning,
+                        self.model
+                            .activities
+                            .get(activity)?
+                            .services
+                            .len()
+                            .min(policy.kept(activity)),
+                    )),
                     _ => None,
                 });
             needs_target |=
@@ -183,5 +192,23 @@ fn check_invoke(invoke: &Invoke, services: usize, check: &mut Check) {
             );
             check.require(offsets.len() <= services.max(1), "schedule", &hint);
         }
+    }
+}
+
+fn check_select(select: &Selecting, tasks: usize, check: &mut Check) {
+    let (weights, valid) =
+        (select.weights.into_array(), |value: &f64| (0.0..=1e100).contains(value));
+    let counts = weights.iter().all(valid) && weights.iter().any(|&weight| weight > 0.0);
+    check.require(counts, "weights", "cannot be negative, or all zero");
+    check.require(
+        select.limits.into_array().iter().flatten().all(valid),
+        "limits",
+        "cannot be negative",
+    );
+    check.require(select.shortlist > 0, "shortlist", "must be at least 1");
+    if let Selector::Genetic(Breeding { population, generations, .. }) = select.selector {
+        let genes = population as f64 * tasks as f64;
+        let fits = population > 1 && genes <= 1e7 && genes * generations as f64 <= limits::GENES;
+        check.require(fits, "population", "must be at least 2; times the activities at most 1e7, and times `generations` too at most 1e9");
     }
 }

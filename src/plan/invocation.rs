@@ -5,7 +5,7 @@ use super::cache::Cache;
 use super::curve::{Curve, Recipe, Task};
 use super::dynamic::{Allowance, Window, WindowStep};
 use super::predict::{self, Caveats};
-use super::{Slot, StepPlan, WorkflowPlan, proactive};
+use super::{Binding, Slot, StepPlan, WorkflowPlan, proactive};
 use crate::analysis::{Candidates, Span, Timeline};
 use crate::engine::{Key, Time};
 use crate::model::{
@@ -21,6 +21,7 @@ const MOVES: usize = 2_000;
 pub(super) struct Planner<'a> {
     pub model: &'a Model,
     pub settings: &'a PolicySettings,
+    pub binding: Option<&'a Binding>,
     pub seed: u64,
     pub cache: &'a Cache,
 }
@@ -57,8 +58,14 @@ impl Planner<'_> {
         }
     }
 
-    /// The services with the lowest mean times, in their listed order.
-    fn shortlist(&self, activity: &Activity, most: Option<usize>) -> Vec<usize> {
+    /// The services that a step may call: those that `select` kept, or else all in their listed order.
+    /// With `most`, the first of the kept, or else those with the lowest mean times.
+    fn shortlist(&self, workflow: &Workflow, step: usize, most: Option<usize>) -> Vec<usize> {
+        if let Some(binding) = self.binding {
+            let ranked = binding.ranked[&workflow.steps()[step]].iter().copied();
+            return ranked.take(most.unwrap_or(usize::MAX)).collect();
+        }
+        let activity = self.activity(workflow, step);
         let mut listed: Vec<usize> = (0..activity.services.len()).collect();
         if let Some(most) = most {
             // The bits of non-negative floats sort as the floats do.
@@ -73,18 +80,16 @@ impl Planner<'_> {
 
     /// The schedule of a step that has no target to plan for.
     fn given(&self, workflow: &Workflow, step: usize) -> Schedule {
-        let activity = self.activity(workflow, step);
+        let listed = self.shortlist(workflow, step, None);
         match self.settings.invoke_of(workflow.steps()[step]) {
-            Invoke::Sequential { timeout } => {
-                Schedule::sequential(activity.services.len(), *timeout)
-            }
+            Invoke::Sequential { timeout } => Schedule::sequential(listed, *timeout),
             Invoke::Schedule(offsets) => {
-                Schedule::staggered(offsets.iter().copied().take(activity.services.len()))
+                Schedule::of(listed.into_iter().zip(offsets.iter().copied()))
             }
             Invoke::Planned(Planning { strategy: Strategy::Parallel, shortlist, .. }) => {
-                Schedule::parallel(self.shortlist(activity, *shortlist))
+                Schedule::parallel(self.shortlist(workflow, step, *shortlist))
             }
-            Invoke::First | Invoke::Planned(_) => Schedule::parallel([0]),
+            Invoke::First | Invoke::Planned(_) => Schedule::parallel([listed[0]]),
         }
     }
 
@@ -155,7 +160,8 @@ impl Planner<'_> {
     /// Schedules that the user gave are predicted only where the formulas have something to say.
     fn plan_given(&self, workflow: &Workflow, caveats: Caveats) -> WorkflowPlan {
         let indices = 0..workflow.steps().len();
-        let applies = !caveats.waits && !caveats.changes && indices.len() <= limits::PLANNED_STEPS;
+        let wanted = self.binding.is_some() || !caveats.waits && !caveats.changes;
+        let applies = wanted && indices.len() <= limits::PLANNED_STEPS;
         let candidates = indices
             .clone()
             .filter(|_| applies)
@@ -266,6 +272,7 @@ impl Planner<'_> {
         };
         let (most, key) =
             (planning.and_then(|planning| planning.shortlist), self.key().named(&activity.name));
+        let shortlist = self.shortlist(workflow, step, most);
         let services = activity.services.iter().map(|&service| {
             let service = &self.model.services[service];
             let (time, scale, failure) = service.behaviour_at(now);
@@ -276,11 +283,11 @@ impl Planner<'_> {
         });
         let (times, numbers): (Vec<_>, Vec<_>) = services.unzip();
         self.cache.curve(
-            (recipe.clone(), most, key, budget, losers, activity.scale, numbers),
+            (recipe.clone(), shortlist.clone(), key, budget, losers, activity.scale, numbers),
             &times,
             || Task {
                 all: Candidates::new(self.model, activity, now),
-                shortlist: self.shortlist(activity, most),
+                shortlist,
                 recipe,
                 budget,
                 losers,

@@ -13,14 +13,16 @@ mod invocation;
 mod predict;
 mod proactive;
 mod problem;
+mod select;
 mod slack;
 
 pub use brute::Stop;
 pub use cache::Cache;
 pub use predict::{Caveats, Prediction};
+pub use select::{Binding, front};
 
 use crate::analysis::Expected;
-use crate::engine::Time;
+use crate::engine::{Key, Time};
 use crate::model::{Model, PolicySettings};
 use crate::policy::{Policy, Schedule};
 
@@ -38,6 +40,8 @@ pub struct Plan {
 pub struct WorkflowPlan {
     /// By step.
     pub steps: Vec<StepPlan>,
+    /// The services that `select` chose.
+    pub binding: Option<Binding>,
     /// What the formulas give, where they apply.
     pub prediction: Option<Prediction>,
     /// For a workflow with a planner and a target, the chance of being on time if every service is
@@ -127,7 +131,7 @@ impl Slot {
 /// Plans `settings` for a valid `model`. Searches that are random follow `seed`.
 ///
 /// # Errors
-/// If deadlines need mean times that the model does not have.
+/// If deadlines or a selection need mean times that the model does not have, or a search is too large.
 pub fn plan(model: &Model, settings: &PolicySettings, seed: u64) -> Result<Plan, Error> {
     plan_with(model, settings, seed, &Cache::default())
 }
@@ -155,9 +159,20 @@ pub fn plan_with(
         removal,
         ..Policy::first(model)
     };
-    let planner = invocation::Planner { model, settings, seed, cache };
-    let mut workflows: Vec<_> =
-        model.workflows.iter().map(|workflow| planner.plan(workflow, &mut policy)).collect();
+    let mut workflows = Vec::new();
+    for workflow in &model.workflows {
+        let key = Key::new(seed).named("selection").named(&workflow.name);
+        let select = |select| select::select(model, workflow, &select, |a| settings.kept(a), key);
+        let binding = settings
+            .select
+            .map(select)
+            .transpose()
+            .map_err(|reason| Error { policy: settings.name.clone(), reason })?;
+        let planner =
+            invocation::Planner { model, settings, binding: binding.as_ref(), seed, cache };
+        let plan = planner.plan(workflow, &mut policy);
+        workflows.push(WorkflowPlan { binding, ..plan });
+    }
     allocation::allocate(model, settings, &mut workflows, &mut policy)?;
     Ok(Plan { policy, workflows })
 }

@@ -49,11 +49,10 @@ impl Schedule {
         Schedule::of(candidates.into_iter().map(|candidate| (candidate, Time::ZERO)))
     }
 
-    /// The first `count` candidates, each when the one before has timed out.
-    pub fn sequential(count: usize, timeout: Time) -> Schedule {
-        let attempt =
-            |candidate| Attempt { candidate, offset: timeout * candidate as u64, timeout };
-        Schedule::new((0..count).map(attempt))
+    /// These candidates, each when the one before has timed out.
+    pub fn sequential(candidates: impl IntoIterator<Item = usize>, timeout: Time) -> Schedule {
+        let attempt = |(candidate, place)| Attempt { candidate, offset: timeout * place, timeout };
+        Schedule::new(candidates.into_iter().zip(0..).map(attempt))
     }
 
     /// The calls, earliest first.

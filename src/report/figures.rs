@@ -38,6 +38,7 @@ fn describe(metric: &str) -> (String, Unit) {
         "queue_length_mean" => "Mean queue length",
         "miss_share" => "Share of the misses caused",
         "throughput" => "Instances completed per second",
+        "binding_time" => "Response time of the binding",
         "plan_seconds" => "Planning time",
         _ => "",
     };
@@ -45,11 +46,12 @@ fn describe(metric: &str) -> (String, Unit) {
     plain.get_mut(..1).map(str::make_ascii_uppercase);
     let has = |parts: &[&str]| parts.iter().any(|part| metric.contains(part));
     let unit = match () {
-        () if has(&["_rate", "_share", "utilization"]) => Unit::Share,
+        () if metric == "on_time" => Unit::Plain,
+        () if has(&["_rate", "_share", "utilization", "reliability"]) => Unit::Share,
         () if has(&[
             "latency",
             "wait_mean",
-            "busy_time",
+            "_time",
             "_seconds",
             "deadline",
             "queued_",

@@ -42,10 +42,10 @@ impl<'a> Report<'a> {
 
     /// Whether any data is generated rather than measured.
     pub fn is_synthetic(&self) -> bool {
-        self.scenario
-            .points
-            .iter()
-            .any(|point| point.experiment.model.data.iter().any(|data| data.synthetic))
+        let registries = self.scenario.resolved["registries"].as_object().into_iter().flatten();
+        let mut traces = self.scenario.points.iter().flat_map(|point| &point.experiment.model.data);
+        traces.any(|data| data.synthetic)
+            || registries.into_iter().any(|(_, registry)| registry["synthetic"].is_object())
     }
 
     fn timing(&self) -> Frame {
@@ -170,7 +170,8 @@ impl<'a> Report<'a> {
 
     /// The usual charts, by name: of the results, or of the plans if nothing was simulated.
     pub fn usual_charts(&self) -> Vec<(String, Chart)> {
-        if self.is_simulated() { figures::standard(self) } else { self.timelines() }
+        let usual = if self.is_simulated() { figures::standard(self) } else { self.timelines() };
+        [usual, self.fronts()].concat()
     }
 
     /// The charts that the scenario asks for, by name, and why any of them cannot be drawn.

@@ -1,5 +1,6 @@
 //! Results out: terminal tables, CSV files and charts.
 
+mod bindings;
 pub mod chart;
 mod claims;
 mod figures;
@@ -7,6 +8,7 @@ mod files;
 mod folder;
 mod gantt;
 mod loads;
+mod matches;
 mod notes;
 mod plans;
 mod terminal;
@@ -20,6 +22,7 @@ pub use figures::chart_of;
 pub use files::Report;
 pub use folder::{Error, Folder, Written, write_file};
 pub use loads::load_table;
+pub use matches::match_table;
 pub use text::{file_name, printable};
 pub use tidy::read_frame;
 pub use trace::trace_table;

@@ -1,7 +1,7 @@
 //! What a reader must know besides the figures.
 
 use super::text::{counted, grouped, percent};
-use super::{Report, plans};
+use super::{Report, bindings, plans};
 use crate::model::{Allocation, DataSet};
 use crate::sim::Outcome;
 use indexmap::{IndexMap, IndexSet};
@@ -44,7 +44,10 @@ impl Report<'_> {
             let plans = || experiment.model.workflows.iter().zip(&policy.plan.workflows);
             let short = plans()
                 .filter(|_| !experiment.model.is_generated())
-                .filter_map(|(workflow, plan)| plans::shortfall(workflow, plan));
+                .flat_map(|(workflow, plan)| {
+                    [plans::shortfall(workflow, plan), bindings::breach(workflow, plan)]
+                })
+                .flatten();
             let shown = plans().filter(|(_, plan)| {
                 plan.infeasible().is_some() || plan.prediction.is_some() && !self.is_simulated()
             });

@@ -67,6 +67,7 @@ impl fmt::Display for Report<'_> {
         if workflows.len() > WORKFLOWS {
             writeln!(f, "\n({} more workflows)", workflows.len() - WORKFLOWS)?;
         }
+        f.write_str(&self.binding_tables())?;
         self.write_pools(f)?;
         let notes = self.notes();
         if !notes.is_empty() {
@@ -82,7 +83,7 @@ impl fmt::Display for Report<'_> {
 }
 
 impl Report<'_> {
-    fn header(&self, columns: &[&str]) -> Vec<String> {
+    pub(super) fn header(&self, columns: &[&str]) -> Vec<String> {
         self.scenario
             .axes
             .iter()
@@ -91,7 +92,7 @@ impl Report<'_> {
             .collect()
     }
 
-    fn keys(point: &PointResult, policy: &PolicyResult) -> Vec<String> {
+    pub(super) fn keys(point: &PointResult, policy: &PolicyResult) -> Vec<String> {
         point.values.iter().chain([&policy.name]).cloned().collect()
     }
 

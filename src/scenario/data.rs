@@ -2,7 +2,7 @@
 
 use super::Input;
 use super::field::Field;
-use crate::data::{self, Layout, Missing, Sampling, Synth, Timeout, Trace};
+use crate::data::{self, Layout, Missing, Registry, Sampling, Synth, Timeout, Trace};
 use crate::engine::Time;
 use crate::model::Holdout;
 use std::collections::{BTreeMap, HashMap};
@@ -21,6 +21,7 @@ pub(super) struct Files {
     folder: PathBuf,
     traces: HashMap<Origin, Arc<Trace>>,
     arrivals: HashMap<(PathBuf, Option<String>), Arc<[Time]>>,
+    pub registries: HashMap<(PathBuf, Option<PathBuf>), Arc<Registry>>,
     /// Digests are worked out beside the reading, since for a large trace they take a while.
     read: BTreeMap<PathBuf, JoinHandle<Option<String>>>,
 }
@@ -31,6 +32,7 @@ impl Files {
             folder: folder.into(),
             traces: HashMap::new(),
             arrivals: HashMap::new(),
+            registries: HashMap::new(),
             read: BTreeMap::new(),
         }
     }
@@ -47,7 +49,7 @@ impl Files {
 
     /// A path in the file is relative to the file. One on the command line is relative to the
     /// working folder, unless only the file's folder has it.
-    fn path(&mut self, field: Field) -> Option<PathBuf> {
+    pub fn path(&mut self, field: Field) -> Option<PathBuf> {
         let (given, typed) = (Path::new(field.text()?), field.node.place.source > 0);
         let beside = self.folder.join(given);
         let path =

@@ -11,10 +11,11 @@ mod overrides;
 mod parts;
 mod policies;
 mod problem;
+mod registry;
+mod selection;
 mod serving;
 mod workflow;
 
-pub use field::{parse_duration, parse_share};
 pub use problem::Error;
 pub(crate) use problem::unknown;
 
@@ -36,6 +37,7 @@ const KEYS: &[&str] = &[
     "horizon",
     "parameters",
     "data",
+    "registries",
     "pools",
     "services",
     "activities",

@@ -1,9 +1,9 @@
 //! Parameters, `--set`, and the grid of a sweep.
 
 use super::Overrides;
-use super::field::parse_duration;
 use super::node::{Entries, Node, Value};
 use super::problem::{Place, Problem, Sources, unknown};
+use crate::data::{parse_duration, parse_share};
 use crate::model::limits::SWEEP_POINTS;
 
 /// The columns of `summary.csv`, which a swept key cannot share a name with.
@@ -302,7 +302,7 @@ fn substitute(node: &mut Node, parameters: &Entries, problems: &mut Vec<Problem>
 /// How a swept value appears in results: times in seconds, shares as numbers, text without quotes.
 fn label(value: &Node) -> String {
     let Some(text) = value.as_text() else { return value.to_string() };
-    let number = parse_duration(text).map(|time| time.secs()).or_else(|_| super::parse_share(text));
+    let number = parse_duration(text).map(|time| time.secs()).or_else(|_| parse_share(text));
     number.map_or(text.into(), |number| number.to_string())
 }
 

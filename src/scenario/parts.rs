@@ -4,8 +4,9 @@ use super::data::{self, Files, Source};
 use super::distribution;
 use super::field::{Field, Lookup, Table};
 use super::problem::unknown;
+use super::registry::Registries;
 use crate::engine::Time;
-use crate::model::{Activity, Change, DataSet, Distribution, Model, Pool, Service};
+use crate::model::{Activity, Change, DataSet, Distribution, Generator, Model, Pool, Service};
 use indexmap::IndexMap;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -35,7 +36,9 @@ pub(super) struct Parts<'a, 'f> {
     pools: IndexMap<&'a str, Pool>,
     pool_tables: Vec<(&'a str, Table<'a>)>,
     services: IndexMap<&'a str, ServiceEntry<'a>>,
-    activities: IndexMap<&'a str, (Activity, Vec<&'a str>)>,
+    registries: Registries<'a>,
+    /// With the names of its services, and how many of them each replication draws, if not all.
+    activities: IndexMap<&'a str, (Activity, Vec<String>, Option<usize>)>,
     /// Where the parts that are in use stand in the model.
     pool_index: HashMap<&'a str, usize>,
     service_index: HashMap<String, usize>,
@@ -82,6 +85,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         });
         let mut parts = Parts {
             model: Model::default(),
+            registries: Registries::read(top, files),
             files,
             complete: top.is_sound(),
             sources,
@@ -159,21 +163,32 @@ impl<'a, 'f> Parts<'a, 'f> {
         entry
     }
 
-    fn read_activity(&self, name: &str, field: Field<'a>) -> (Activity, Vec<&'a str>) {
+    fn read_activity(
+        &mut self,
+        name: &str,
+        field: Field<'a>,
+    ) -> (Activity, Vec<String>, Option<usize>) {
         let table = field.table(&["services", "compensation", "scale", "escalation_cost"]);
         let services = table.require("services").and_then(|list| {
-            list.items(|item| {
+            if list.node.entries().is_some() {
+                return self
+                    .registries
+                    .find(list, self.files, |name| self.services.contains_key(name));
+            }
+            let named = list.items(|item| {
                 let (name, known) = (item.text()?, self.services.keys().copied());
                 (self.services.contains_key(name)
                     || item.found(self.traced(name, "service", known)).is_some())
-                .then_some(name)
-            })
+                .then(|| name.into())
+            });
+            Some((named?, None))
         });
         let mut activity = Activity::new(name, Vec::new());
         activity.escalation = table.get("escalation_cost").and_then(Field::number);
         table.set(&mut activity.scale, "scale", Field::positive);
         table.set(&mut activity.compensation, "compensation", Field::number);
-        (activity, services.unwrap_or_default())
+        let (services, drawn) = services.unwrap_or_default();
+        (activity, services, drawn)
     }
 
     fn unknown<'k, T>(
@@ -228,9 +243,18 @@ impl<'a, 'f> Parts<'a, 'f> {
                 self.activities.keys().chain(self.services.keys()).copied(),
             )?;
         }
-        let (mut activity, services) =
-            defined.unwrap_or_else(|| (Activity::new(name, Vec::new()), vec![name]));
-        activity.services = services.into_iter().map(|service| self.service(service)).collect();
+        let (mut activity, services, drawn) =
+            defined.unwrap_or_else(|| (Activity::new(name, Vec::new()), vec![name.into()], None));
+        activity.services = services.iter().map(|service| self.service(service)).collect();
+        if let Some(count) = drawn {
+            self.model.generators.push(Generator {
+                activities: self.model.activities.len()..self.model.activities.len() + 1,
+                services: activity.services.clone(),
+                scale: (activity.scale, activity.scale),
+                non_idempotent: (1.0, activity.compensation),
+            });
+            activity.services.truncate(count);
+        }
         self.model.activities.push(activity);
         self.activity_index.insert(name, self.model.activities.len() - 1);
         Ok(self.model.activities.len() - 1)
@@ -293,8 +317,12 @@ impl<'a, 'f> Parts<'a, 'f> {
             return index;
         }
         let index = self.model.services.len();
-        let in_data =
-            || ServiceEntry { service: placeholder(name), pool: None, traced: self.split(name) };
+        let in_data = || match self.registries.service(name) {
+            Some(service) => ServiceEntry { service, pool: None, traced: None },
+            None => {
+                ServiceEntry { service: placeholder(name), pool: None, traced: self.split(name) }
+            }
+        };
         let ServiceEntry { mut service, pool, traced } =
             self.services.get(name).cloned().unwrap_or_else(in_data);
         let pools = &mut self.model.pools;

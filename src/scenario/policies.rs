@@ -15,6 +15,7 @@ pub(super) fn read(top: &Table, parts: &Parts) -> Vec<PolicySettings> {
 
 fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
     let table = field.table(&[
+        "select",
         "invoke",
         "losers",
         "discipline",
@@ -27,6 +28,7 @@ fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
         "pools",
     ]);
     let mut policy = PolicySettings::new(name, Invoke::First);
+    policy.select = table.get("select").and_then(super::selection::read);
     table.set(&mut policy.invoke, "invoke", invoke);
     let losers = [("run", Losers::Run), ("dequeue", Losers::Dequeue), ("abort", Losers::Abort)];
     table.set(&mut policy.losers, "losers", |field| field.word(&losers));

@@ -1,8 +1,9 @@
 //! Results as one tidy table, and selections from it.
 
 use super::{PointResult, PolicyResult, Row};
+use crate::data::parse_duration;
 use crate::model::Selection;
-use crate::scenario::{parse_duration, unknown};
+use crate::scenario::unknown;
 use indexmap::IndexSet;
 use std::sync::Arc;
 

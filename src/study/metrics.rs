@@ -69,9 +69,18 @@ pub(super) fn measure(
 
 /// Whether a figure comes from formulas rather than from a run.
 pub(super) fn is_planned(metric: &str) -> bool {
-    ["predict", "best_attainable", "infeasible", "analytic", "deadline", "critical"]
-        .iter()
-        .any(|start| metric.starts_with(start))
+    [
+        "predict",
+        "best_attainable",
+        "infeasible",
+        "analytic",
+        "deadline",
+        "critical",
+        "fitness",
+        "binding",
+    ]
+    .iter()
+    .any(|start| metric.starts_with(start))
 }
 
 fn measure_plan(plan: &WorkflowPlan, mut each: impl FnMut(&'static str, Ratio)) {
@@ -80,6 +89,14 @@ fn measure_plan(plan: &WorkflowPlan, mut each: impl FnMut(&'static str, Ratio)) 
     each("predicted_on_time_rate", plan.prediction.and_then(|prediction| prediction.on_time_rate));
     each("predicted_calls", plan.prediction.map(|prediction| prediction.calls));
     each("predicted_cost", plan.prediction.map(|prediction| prediction.cost));
+    let binding = plan.binding.as_ref();
+    each("fitness", binding.map(|binding| binding.fitness));
+    each("fitness_gap", binding.and_then(|binding| binding.gap));
+    each("binding_time", binding.map(|binding| binding.qos.time));
+    each("binding_cost", binding.map(|binding| binding.qos.cost));
+    each("binding_reliability", binding.map(|binding| binding.qos.reliability));
+    each("binding_within_limits", binding.map(|binding| binding.feasible.into()));
+    each("bindings", binding.map(|binding| binding.bindings).filter(|count| count.is_finite()));
     each("best_attainable_on_time_rate", plan.best_attainable);
     each("analytic_latency_mean", plan.mean_time);
     each("analytic_is_approximate", plan.mean_time.and(plan.approximation).map(|_| 1.0));

@@ -226,6 +226,10 @@ pub(super) fn summarise(
                     .map(|sd| Row::new(scope.clone(), format!("{metric}_sd"), Estimate::point(sd))),
             );
         }
+        if model.is_generated() && metric == "fitness" {
+            let values: Vec<f64> = column.iter().filter_map(|ratio| ratio.value()).collect();
+            rows.extend(variation(&values).map(|cv| Row::new(scope.clone(), "fitness_cv", cv)));
+        }
         if metric == "arrived" || metric == "utilization" {
             rows.push(Row::new(scope, "unstable", Estimate::point(held_up.contains(&part).into())));
         }
@@ -244,6 +248,12 @@ pub(super) fn summarise(
     }
 }
 
+/// The standard deviation, as a share of the mean.
+fn variation(values: &[f64]) -> Option<Estimate> {
+    let share = standard_deviation(values)? * values.len() as f64 / values.iter().sum::<f64>();
+    share.is_finite().then(|| Estimate::point(share))
+}
+
 fn timing(model: &Model, runs: &Replications, settings: Settings) -> Vec<Row> {
     let row = |metric, estimate| Row::new(Scope("all".into()), metric, estimate);
     let plans = runs.samples.iter().take(if model.is_generated() { usize::MAX } else { 1 });
@@ -252,6 +262,8 @@ fn timing(model: &Model, runs: &Replications, settings: Settings) -> Vec<Row> {
     let mut rows = Vec::from_iter(
         Estimate::mean(&plans).map(|mean| row("plan_seconds", mean).with(&plans, settings)),
     );
+    let seconds: Vec<f64> = plans.iter().map(|plan| plan.total).collect();
+    rows.extend(variation(&seconds).map(|cv| row("plan_seconds_cv", cv)));
     if !settings.plan_only {
         let seconds: f64 = runs.samples.iter().map(|sample| sample.elapsed[1].as_secs_f64()).sum();
         let instances: u64 = runs.workflows.iter().map(|workflow| workflow.arrived).sum();

@@ -1,0 +1,190 @@
+//! One quality of a workflow, as a formula in the qualities of its tasks.
+
+use crate::model::{Flow, Task};
+use std::collections::BTreeMap;
+
+/// Each operand is a value's index with its weight; in a product, its exponent.
+type Terms = Vec<(usize, f64)>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Op {
+    Sum,
+    Product,
+    Max,
+}
+
+/// Values 0 to `tasks` are the tasks' own. Each gate adds one, and the last is the workflow's.
+/// No value falls when a task's rises.
+pub(super) struct Circuit {
+    pub tasks: usize,
+    pub gates: Vec<(Op, Terms)>,
+}
+
+/// What parts that are all done make of a quality.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Quality {
+    Time,
+    Cost,
+    Reliability,
+}
+
+/// Room to evaluate a circuit in.
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub values: Vec<f64>,
+    /// Where each value has its lanes, if it depends on the task that is varied.
+    places: Vec<Option<usize>>,
+    lanes: Vec<f64>,
+}
+
+#[inline(always)]
+fn power(base: f64, exponent: f64) -> f64 {
+    match exponent {
+        1.0 => base,
+        2.0 => base * base,
+        3.0 => base * base * base,
+        _ => base.powf(exponent),
+    }
+}
+
+impl Op {
+    fn neutral(self) -> f64 {
+        f64::from(self == Op::Product)
+    }
+
+    #[inline(always)]
+    fn apply(self, so_far: f64, value: f64, weight: f64) -> f64 {
+        match self {
+            Op::Sum => so_far + weight * value,
+            Op::Product => so_far * power(value, weight),
+            Op::Max if value > so_far => value,
+            Op::Max => so_far,
+        }
+    }
+}
+
+impl Circuit {
+    /// `task_of` gives each step's task.
+    pub fn new(flow: &Flow, task_of: &[usize], tasks: usize, quality: Quality) -> Circuit {
+        let mut circuit = Circuit { tasks, gates: Vec::new() };
+        let terms = circuit.lay(flow, task_of, quality);
+        circuit.gate(if quality == Quality::Reliability { Op::Product } else { Op::Sum }, terms);
+        circuit
+    }
+
+    fn gate(&mut self, op: Op, terms: Terms) -> usize {
+        let mut merged = BTreeMap::new();
+        terms.into_iter().for_each(|(value, weight)| *merged.entry(value).or_default() += weight);
+        self.gates.push((op, merged.into_iter().filter(|&(_, weight)| weight > 0.0).collect()));
+        self.tasks + self.gates.len() - 1
+    }
+
+    fn value(&mut self, op: Op, terms: Terms) -> usize {
+        if let [(only, 1.0)] = terms[..] { only } else { self.gate(op, terms) }
+    }
+
+    fn latest(&mut self, values: impl Iterator<Item = usize>) -> Terms {
+        let terms: Terms = values.map(|value| (value, 1.0)).collect();
+        if terms.len() < 2 { terms } else { vec![(self.gate(Op::Max, terms), 1.0)] }
+    }
+
+    /// The terms of the sum, or for reliability the product, that `flow` comes to.
+    fn lay(&mut self, flow: &Flow, task_of: &[usize], quality: Quality) -> Terms {
+        let weighted = |terms: Terms, by: f64| terms.into_iter().map(move |(v, w)| (v, w * by));
+        let parts: Vec<Terms> =
+            flow.parts().iter().map(|part| self.lay(part, task_of, quality)).collect();
+        let mut parts = parts.into_iter();
+        match (flow, quality) {
+            (Flow::Step(step), _) => vec![(task_of[*step], 1.0)],
+            (Flow::Loop { repeat, .. }, _) => {
+                parts.flat_map(|body| weighted(body, 1.0 / (1.0 - repeat))).collect()
+            }
+            (Flow::Xor(branches), Quality::Reliability) => {
+                let mixed = parts.zip(branches).map(|(b, (p, _))| (self.value(Op::Product, b), *p));
+                let mixed = mixed.collect();
+                vec![(self.gate(Op::Sum, mixed), 1.0)]
+            }
+            (Flow::Xor(branches), _) => {
+                parts.zip(branches).flat_map(|(branch, (p, _))| weighted(branch, *p)).collect()
+            }
+            (Flow::And(_), Quality::Time) => {
+                let ends: Vec<usize> = parts.map(|part| self.value(Op::Sum, part)).collect();
+                self.latest(ends.into_iter())
+            }
+            (Flow::Dag(tasks), Quality::Time) => {
+                let mut ends = Vec::new();
+                for (task, mut terms) in tasks.iter().zip(&mut parts) {
+                    terms.extend(self.latest(task.after.iter().map(|&before| ends[before])));
+                    ends.push(self.value(Op::Sum, terms));
+                }
+                let last = ends.into_iter().zip(Task::successors(tasks));
+                self.latest(last.filter(|(_, next)| next.is_empty()).map(|(end, _)| end))
+            }
+            _ => parts.flatten().collect(),
+        }
+    }
+
+    /// The work of one evaluation.
+    pub fn size(&self) -> usize {
+        self.tasks + self.gates.iter().map(|(_, terms)| terms.len()).sum::<usize>()
+    }
+
+    /// The workflow's value. All others are left in `values`.
+    #[inline]
+    pub fn evaluate(&self, tasks: impl Iterator<Item = f64>, values: &mut Vec<f64>) -> f64 {
+        values.clear();
+        values.extend(tasks);
+        for (op, terms) in &self.gates {
+            let apply =
+                |so_far, &(value, weight): &(usize, f64)| op.apply(so_far, values[value], weight);
+            values.push(terms.iter().fold(op.neutral(), apply));
+        }
+        values[values.len() - 1]
+    }
+
+    /// The workflow's value for each of the `choices` of `task`, with the other tasks as last
+    /// evaluated in `scratch`. Only what depends on the task is worked out, for all choices at once.
+    pub fn vary<'a>(&self, task: usize, choices: &[f64], scratch: &'a mut Scratch) -> &'a [f64] {
+        let (Scratch { values, places, lanes }, width) = (scratch, choices.len());
+        places.clear();
+        places.resize(self.tasks, None);
+        places[task] = Some(0);
+        lanes.clear();
+        lanes.extend_from_slice(choices);
+        for (index, (op, terms)) in self.gates.iter().enumerate() {
+            let varies = terms.iter().any(|&(value, _)| places[value].is_some());
+            places.push((varies || index + 1 == self.gates.len()).then_some(lanes.len()));
+            let Some(own) = places[self.tasks + index] else { continue };
+            let fixed = terms.iter().filter(|&&(value, _)| places[value].is_none());
+            lanes.resize(
+                own + width,
+                fixed.fold(op.neutral(), |x, &(v, w)| op.apply(x, values[v], w)),
+            );
+            let (before, own) = lanes.split_at_mut(own);
+            for (place, weight) in terms.iter().filter_map(|&(v, w)| Some((places[v]?, w))) {
+                let pairs = own.iter_mut().zip(&before[place..]);
+                // With the operation known in each arm, its loop is vectorised.
+                match (op, weight) {
+                    (Op::Sum, _) => pairs.for_each(|(x, &y)| *x = Op::Sum.apply(*x, y, weight)),
+                    (Op::Max, _) => pairs.for_each(|(x, &y)| *x = Op::Max.apply(*x, y, weight)),
+                    (_, 1.0) => pairs.for_each(|(x, &y)| *x = Op::Product.apply(*x, y, 1.0)),
+                    _ => pairs.for_each(|(x, &y)| *x = Op::Product.apply(*x, y, weight)),
+                }
+            }
+        }
+        &lanes[lanes.len() - width..]
+    }
+
+    /// Carries a weight of 1 from the workflow's value back to all others. `split` gives the share
+    /// of a gate's weight that goes to one of its operands, by their numbers.
+    pub fn weigh_back(&self, split: impl Fn(usize, usize) -> f64) -> Vec<f64> {
+        let mut weights = vec![0.0; self.tasks + self.gates.len()];
+        weights[self.tasks + self.gates.len() - 1] = 1.0;
+        for (gate, (_, terms)) in self.gates.iter().enumerate().rev() {
+            for (operand, &(value, _)) in terms.iter().enumerate() {
+                weights[value] += weights[self.tasks + gate] * split(gate, operand);
+            }
+        }
+        weights
+    }
+}
