@@ -89,8 +89,13 @@ fn queues() {
 }
 
 fn replay() {
-    let scenario =
-        load("hedging", &["workflows.trip={ flow = 'book', instances = 200_000, deadline = 1 }"]);
+    let scenario = load(
+        "hedging",
+        &[
+            "policies.planned.invoke=first",
+            "workflows.trip={ flow = 'book', instances = 160_000, deadline = 1 }",
+        ],
+    );
     let [ahead, calendar] = race([&|| library(&scenario, Settings::default()), &|| {
         library(&scenario, Settings { calendar_only: true, ..Settings::default() })
     }]);

@@ -32,32 +32,82 @@ struct Grid<'a> {
     tick: Time,
     deadline: Time,
     len: usize,
-    waiting: &'a dyn Fn(usize, Time) -> f64,
+    /// The length of the second form.
+    ends: usize,
+    waiting: &'a Waiting<'a>,
     planner: RealFftPlanner<f64>,
     at_least: bool,
 }
 
-/// `waiting(step, time)` is the chance that a visit to the step has no reply by that time.
+/// Given a step, a first time, a tick and a count: the chance that a visit to the step has no reply by
+/// each of those times.
+pub type Waiting<'a> = dyn Fn(usize, Time, Time, usize) -> Vec<f64> + 'a;
+
+/// The chance that `flow` completes within `deadline`.
 ///
 /// The result is exact for one step, and for times that are multiples of a round tick of at most
 /// 1/2,000 of the deadline. Otherwise all terms of a sum but the last are rounded to such a tick.
-pub fn chance_within(
-    flow: &Flow,
-    deadline: Time,
-    waiting: &dyn Fn(usize, Time) -> f64,
-) -> Completion {
+pub fn chance_within(flow: &Flow, deadline: Time, waiting: &Waiting) -> Completion {
     let parts = flow.parts();
     if let Flow::Step(step) = flow {
-        return Completion { chance: 1.0 - waiting(*step, deadline), at_least: false };
+        return Completion {
+            chance: 1.0 - waiting(*step, deadline, Time(1), 1)[0],
+            at_least: false,
+        };
     } else if let (Flow::Sequence(_), [only]) = (flow, &parts[..]) {
         return chance_within(only, deadline, waiting);
     }
     let tick = round_tick(Time(deadline.0 / CELLS));
     let len = (deadline.0 / tick.0) as usize + 1;
-    let mut grid =
-        Grid { tick, deadline, len, waiting, planner: RealFftPlanner::new(), at_least: false };
+    let mut grid = Grid {
+        tick,
+        deadline,
+        len,
+        ends: len,
+        waiting,
+        planner: RealFftPlanner::new(),
+        at_least: false,
+    };
     let chance = grid.time_of(flow).within[len - 1].clamp(0.0, 1.0);
     Completion { chance, at_least: grid.at_least }
+}
+
+/// The chance that a flow completes within `last` cells, where `waiting(step, cell)` is the chance that
+/// a visit has no reply by that cell. In a `dag` it is a lower bound.
+pub fn chance_on_grid(flow: &Flow, last: usize, waiting: &dyn Fn(usize, usize) -> f64) -> f64 {
+    let waiting =
+        |step: usize, _, _, cells: usize| (0..cells).map(|cell| waiting(step, cell)).collect();
+    Grid::of_cells(last, &waiting).time_of(flow).nearest.iter().sum::<f64>().clamp(0.0, 1.0)
+}
+
+/// For each step, by how much [`chance_on_grid`] rises with its chance of a reply in each cell.
+pub fn leverage(flow: &Flow, last: usize, waiting: &dyn Fn(usize, usize) -> f64) -> Vec<Vec<f64>> {
+    let (waiting, mut gains) = (
+        |step: usize, _, _, cells: usize| (0..cells).map(|cell| waiting(step, cell)).collect(),
+        Vec::new(),
+    );
+    gains.resize(flow.visits().len(), Vec::new());
+    Grid::of_cells(last, &waiting).pull(flow, vec![1.0; last + 1], &mut gains);
+    gains
+}
+
+/// Given the `gain` by when the last of `times` ends, the gain by when each of them does.
+fn pull_later(times: &[&Gridded], gain: &[f64]) -> Vec<Vec<f64>> {
+    let ended: Vec<Vec<f64>> = times
+        .iter()
+        .map(|time| running(&time.nearest).map(|sum| sum.max(1e-30)).collect())
+        .collect();
+    let all: Vec<f64> =
+        (0..gain.len()).map(|cell| ended.iter().map(|own| own[cell]).product()).collect();
+    let each = |own: &Vec<f64>| {
+        let (mut pulled, mut sum) = (vec![0.0; gain.len()], 0.0);
+        for cell in (0..gain.len()).rev() {
+            sum += all[cell] / own[cell] * (gain[cell] - gain.get(cell + 1).unwrap_or(&0.0));
+            pulled[cell] = sum;
+        }
+        pulled
+    };
+    ended.iter().map(each).collect()
 }
 
 fn differences(cumulative: impl Iterator<Item = f64>) -> Vec<f64> {
@@ -71,24 +121,121 @@ fn running(parts: &[f64]) -> impl Iterator<Item = f64> {
     })
 }
 
-impl Grid<'_> {
+impl<'a> Grid<'a> {
+    /// Times that are whole cells need only their first form.
+    fn of_cells(last: usize, waiting: &'a Waiting<'a>) -> Self {
+        let (tick, deadline) = (Time(1), Time(last as u64));
+        Grid {
+            tick,
+            deadline,
+            len: last + 1,
+            ends: 0,
+            waiting,
+            planner: RealFftPlanner::new(),
+            at_least: false,
+        }
+    }
+
+    /// The gain by one term of a sum, given that by the sum and the `other` term.
+    fn pull_sum(&mut self, other: &Gridded, gain: &[f64]) -> Vec<f64> {
+        let backwards =
+            Gridded { nearest: gain.iter().rev().copied().collect(), within: Vec::new() };
+        self.sum(other, &backwards).nearest.into_iter().rev().collect()
+    }
+
+    /// The chain rule, from the `gain` by the time of `flow` down to those of its steps.
+    fn pull(&mut self, flow: &Flow, mut gain: Vec<f64>, steps: &mut [Vec<f64>]) {
+        let (parts, scaled) =
+            (flow.parts(), |gain: &[f64], by: f64| gain.iter().map(|one| one * by).collect());
+        match flow {
+            Flow::Step(step) => steps[*step] = gain,
+            Flow::Xor(branches) => {
+                branches.iter().for_each(|(p, branch)| self.pull(branch, scaled(&gain, *p), steps))
+            }
+            Flow::Loop { body, repeat } => {
+                // The loop is (1 − r)B / (1 − rB), whose derivative is (1 − r + r·loop)² / (1 − r).
+                let rest = mix(self.instant(1.0 - repeat), *repeat, &self.time_of(flow));
+                let gain = (0..2).fold(gain, |gain, _| self.pull_sum(&rest, &gain));
+                self.pull(body, scaled(&gain, 1.0 / (1.0 - repeat)), steps);
+            }
+            Flow::And(_) => {
+                let times: Vec<Gridded> = parts.iter().map(|part| self.time_of(part)).collect();
+                let gains = pull_later(&times.iter().collect::<Vec<_>>(), &gain);
+                parts.iter().zip(gains).for_each(|(part, gain)| self.pull(part, gain, steps));
+            }
+            Flow::Sequence(_) => {
+                let (mut start, mut times) = (self.instant(1.0), Vec::new());
+                for part in &parts {
+                    let own = self.time_of(part);
+                    let end = self.sum(&start, &own);
+                    times.push((std::mem::replace(&mut start, end), own));
+                }
+                for (part, (start, own)) in parts.iter().zip(times).rev() {
+                    let pulled = self.pull_sum(&start, &gain);
+                    self.pull(part, pulled, steps);
+                    gain = self.pull_sum(&own, &gain);
+                }
+            }
+            Flow::Dag(tasks) => {
+                let (times, mut gains) =
+                    (self.times_of(tasks), vec![vec![0.0; self.len]; tasks.len()]);
+                let hand_back = |gains: &mut [Vec<f64>], before: &[usize], gain: &[f64]| {
+                    let ends: Vec<&Gridded> = before.iter().map(|&task| &times[task][2]).collect();
+                    for (&task, pulled) in before.iter().zip(pull_later(&ends, gain)) {
+                        gains[task].iter_mut().zip(pulled).for_each(|(sum, one)| *sum += one);
+                    }
+                };
+                let successors = Task::successors(tasks);
+                hand_back(
+                    &mut gains,
+                    &(0..tasks.len())
+                        .filter(|&task| successors[task].is_empty())
+                        .collect::<Vec<_>>(),
+                    &gain,
+                );
+                for (task, [start, own, _]) in tasks.iter().zip(&times).rev() {
+                    let gain = gains.pop().unwrap_or_default();
+                    let pulled = self.pull_sum(start, &gain);
+                    self.pull(&task.flow, pulled, steps);
+                    hand_back(&mut gains, &task.after, &self.pull_sum(own, &gain));
+                }
+            }
+        }
+    }
+
+    /// When each task starts, how long it takes, and when it ends.
+    fn times_of(&mut self, tasks: &[Task]) -> Vec<[Gridded; 3]> {
+        let mut times = Vec::<[Gridded; 3]>::new();
+        for task in tasks {
+            let start = task
+                .after
+                .iter()
+                .fold(self.instant(1.0), |last, &before| later(last, &times[before][2]));
+            let own = self.time_of(&task.flow);
+            let end = self.sum(&start, &own);
+            times.push([start, own, end]);
+        }
+        times
+    }
+
     fn instant(&self, chance: f64) -> Gridded {
         Gridded {
             nearest: differences(std::iter::repeat_n(chance, self.len)),
-            within: vec![chance; self.len],
+            within: vec![chance; self.ends],
         }
     }
 
     fn time_of(&mut self, flow: &Flow) -> Gridded {
         match flow {
             Flow::Step(step) => {
-                let (tick, len, waiting) = (self.tick, self.len as u64, self.waiting);
-                let done = |first: u64| {
-                    (0..len).map(move |cell| 1.0 - waiting(*step, Time(first) + tick * cell))
+                let done = |first: u64, count: usize| {
+                    (self.waiting)(*step, Time(first), self.tick, count)
+                        .into_iter()
+                        .map(|late| 1.0 - late)
                 };
                 Gridded {
-                    nearest: differences(done(self.tick.0 / 2)),
-                    within: done(self.deadline.0 % self.tick.0).collect(),
+                    nearest: differences(done(self.tick.0 / 2, self.len)),
+                    within: done(self.deadline.0 % self.tick.0, self.ends).collect(),
                 }
             }
             Flow::Sequence(parts) => parts.iter().fold(self.instant(1.0), |sum, part| {
@@ -115,18 +262,10 @@ impl Grid<'_> {
                 total
             }
             Flow::Dag(tasks) => {
-                let (successors, mut ends) = (Task::successors(tasks), Vec::<Gridded>::new());
+                let (successors, times) = (Task::successors(tasks), self.times_of(tasks));
                 self.at_least |= successors.iter().any(|next| next.len() > 1);
-                for task in tasks {
-                    let start = task
-                        .after
-                        .iter()
-                        .fold(self.instant(1.0), |last, &before| later(last, &ends[before]));
-                    let own = self.time_of(&task.flow);
-                    ends.push(self.sum(&start, &own));
-                }
-                let last = ends.iter().zip(&successors).filter(|(_, next)| next.is_empty());
-                last.fold(self.instant(1.0), |last, (end, _)| later(last, end))
+                let last = times.iter().zip(&successors).filter(|(_, next)| next.is_empty());
+                last.fold(self.instant(1.0), |last, ([.., end], _)| later(last, end))
             }
         }
     }
@@ -150,7 +289,8 @@ impl Grid<'_> {
             result.truncate(self.len);
             result
         };
-        Gridded { nearest: convolve(&second.nearest), within: convolve(&second.within) }
+        let within = if self.ends > 0 { convolve(&second.within) } else { Vec::new() };
+        Gridded { nearest: convolve(&second.nearest), within }
     }
 }
 

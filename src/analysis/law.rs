@@ -112,19 +112,24 @@ impl Law {
 
     /// [`Law::late`] at the first `count` multiples of `tick`, from 0.
     pub fn table(&self, tick: Time, count: usize) -> Vec<f64> {
-        let times = (0..count as u64).map(|cell| tick * cell);
-        let Shape::Listed(all) = &self.shape else {
-            return times.map(|time| self.late(time)).collect();
-        };
+        self.along((0..count as u64).map(|cell| tick * cell)).collect()
+    }
+
+    /// [`Law::late`] at each of some `times` that never fall.
+    pub fn along(&self, times: impl Iterator<Item = Time>) -> impl Iterator<Item = f64> {
         let mut early = 0;
-        let late = times.map(|time| {
-            early += all[early..]
-                .iter()
-                .take_while(|one| one.replies() && one.time().scaled(self.scale) <= time)
-                .count();
+        times.map(move |time| {
+            let Shape::Listed(all) = &self.shape else { return self.late(time) };
+            let by_then = |one: &Response| one.replies() && one.time().scaled(self.scale) <= time;
+            // Galloping is quick both where a step passes no record and where it passes many.
+            let mut reach = 1;
+            while all.get(early + reach - 1).is_some_and(by_then) {
+                reach *= 2;
+            }
+            early += reach / 2
+                + all[early + reach / 2..all.len().min(early + reach - 1)].partition_point(by_then);
             self.failure + (1.0 - self.failure) * ((all.len() - early) as f64 / all.len() as f64)
-        });
-        late.collect()
+        })
     }
 
     /// A time of which every reply's is a multiple, given that `step` must be one too. It is 1 ns

@@ -7,7 +7,7 @@ mod network;
 mod schedule;
 mod timeline;
 
-pub use completion::{Completion, chance_within, reach};
+pub use completion::{Completion, Waiting, chance_on_grid, chance_within, leverage, reach};
 pub use law::{Law, replies, round_tick};
 pub use load::{Load, loads};
 pub use network::{Calls, Fold, Network, Station, distances, erlang_c, fold, mean_time};

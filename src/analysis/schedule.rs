@@ -67,6 +67,32 @@ impl Candidates {
         schedule.attempts().iter().map(|attempt| self.silent(attempt, time)).product()
     }
 
+    /// [`Candidates::waiting`] at `count` times, a `tick` apart from `first` on.
+    pub fn waiting_from(
+        &self,
+        schedule: &Schedule,
+        first: Time,
+        tick: Time,
+        count: usize,
+    ) -> Vec<f64> {
+        let mut waiting = vec![1.0; count];
+        for attempt in schedule.attempts() {
+            // Once a visit has all but surely ended, further calls change nothing.
+            let (from, to) = (
+                (attempt.offset - first).0.div_ceil(tick.0) as usize,
+                waiting.partition_point(|&late| late > 1e-20),
+            );
+            let times = (from..to)
+                .map(|cell| (first + tick * cell as u64 - attempt.offset).min(attempt.timeout));
+            waiting
+                .iter_mut()
+                .skip(from)
+                .zip(self.0[attempt.candidate].law.along(times))
+                .for_each(|(all, own)| *all *= own);
+        }
+        waiting
+    }
+
     /// The chance that each attempt starts.
     pub fn starts(&self, schedule: &Schedule) -> Vec<f64> {
         let start = |own: &Attempt| -> f64 {

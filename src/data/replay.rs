@@ -2,7 +2,7 @@
 
 use super::trace::{Record, Trace};
 use crate::engine::Time;
-use crate::model::{Context, Contexts, DataSet, Recorded, Response};
+use crate::model::{Context, Contexts, DataSet, Holdout, Recorded, Response};
 use rayon::prelude::*;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -52,21 +52,21 @@ impl Timeout {
 
 /// Some services of a trace, ready for a model.
 pub struct Replay {
-    /// The data set, still without its name and its hold-out.
+    /// The data set, still without its name.
     pub data: DataSet,
     /// The records of each service that was asked for.
     pub services: Vec<Recorded>,
 }
 
-/// A service's responses, and how many were measured.
-type Responses = (Arc<[Response]>, usize);
+/// A service's responses, how many were measured, and under independent sampling which are held out.
+type Responses = (Arc<[Response]>, usize, Option<Arc<[bool]>>);
 
 /// What the points of a sweep would otherwise each work out again.
 #[derive(Default)]
 pub(super) struct Cache {
     grid: OnceLock<Grid>,
     similar: OnceLock<Vec<Vec<u16>>>,
-    responses: Mutex<HashMap<(u32, Sampling, Timeout), Responses>>,
+    responses: Mutex<HashMap<(u32, Sampling, Timeout, Holdout), Responses>>,
 }
 
 /// The contexts that have any record.
@@ -86,9 +86,10 @@ impl Trace {
         services: &[u32],
         sampling: Sampling,
         timeout: Timeout,
+        holdout: Holdout,
         index: usize,
     ) -> Result<Replay, String> {
-        let mut data = DataSet { synthetic: self.synthetic, ..DataSet::default() };
+        let mut data = DataSet { synthetic: self.synthetic, holdout, ..DataSet::default() };
         let widest = self.slices.len().max(self.services.len());
         if sampling != Sampling::Independent && self.users.len() * widest > JOINT_LIMIT
             || sampling == Sampling::Joint(Missing::Fill) && self.users.len() > FILL_LIMIT
@@ -101,25 +102,42 @@ impl Trace {
         let each = |prepare: &(dyn Fn(&[Record]) -> Responses + Sync)| -> Vec<Responses> {
             let cached = |&service: &u32| {
                 let cache = || self.cache.responses.lock().expect("no thread panics");
-                let known = cache().get(&(service, sampling, timeout)).cloned();
+                let known = cache().get(&(service, sampling, timeout, holdout)).cloned();
                 let responses = known.unwrap_or_else(|| prepare(&self.services[&service]));
-                cache().insert((service, sampling, timeout), responses.clone());
+                cache().insert((service, sampling, timeout, holdout), responses.clone());
                 responses
             };
             services.par_iter().map(cached).collect()
         };
         let responses = match sampling {
-            Sampling::Independent => each(&|records| {
-                let mut responses: Vec<_> =
-                    records.iter().map(|record| timeout.response(record.micros)).collect();
-                responses.sort_unstable();
-                (responses.into(), records.len())
-            }),
+            Sampling::Independent => {
+                let users = self.users.iter().map(|&user| Context { user, slice: self.slices[0] });
+                let slices =
+                    self.slices.iter().map(|&slice| Context { user: self.users[0], slice });
+                let rule = holdout.rule(users.chain(slices));
+                each(&|records| {
+                    let held_out = |record: &Record| {
+                        let (user, slice) = (
+                            self.users[usize::from(record.user)],
+                            self.slices[usize::from(record.slice)],
+                        );
+                        rule.as_ref().is_some_and(|rule| rule(Context { user, slice }))
+                    };
+                    let mut marked: Vec<_> = records
+                        .iter()
+                        .map(|record| (timeout.response(record.micros), held_out(record)))
+                        .collect();
+                    marked.sort_unstable();
+                    let (responses, marks): (Vec<_>, Vec<_>) = marked.into_iter().unzip();
+                    let split = marks.contains(&true) && marks.contains(&false);
+                    (responses.into(), records.len(), split.then(|| marks.into()))
+                })
+            }
             Sampling::Joint(Missing::Fill) => {
                 let (grid, similar) =
                     (self.grid(), self.cache.similar.get_or_init(|| self.rank_similar_users()));
                 let filled = each(&|records| self.fill(records, grid, similar, timeout));
-                let measured: usize = filled.iter().map(|(_, measured)| measured).sum();
+                let measured: usize = filled.iter().map(|(_, measured, _)| measured).sum();
                 data.filled =
                     1.0 - measured as f64 / (grid.cells.len() * services.len()).max(1) as f64;
                 data.contexts = Some(grid.contexts.clone());
@@ -127,7 +145,16 @@ impl Trace {
             }
             Sampling::Joint(Missing::Drop) => self.complete(services, timeout, &mut data)?,
         };
-        let recorded = |(responses, measured)| Recorded { data: index, responses, measured };
+        let joint = data.contexts.as_ref().and_then(|contexts| {
+            let all = contexts.list().iter().copied();
+            holdout.rule(all.clone()).map(|rule| all.map(rule).collect::<Arc<[bool]>>())
+        });
+        let recorded = |(responses, measured, own): Responses| Recorded {
+            data: index,
+            responses,
+            measured,
+            held_out: own.or(joint.clone()),
+        };
         Ok(Replay { data, services: responses.into_iter().map(recorded).collect() })
     }
 
@@ -180,7 +207,7 @@ impl Trace {
         let responses = |table: Vec<Vec<u32>>| {
             kept.iter().map(|&(&(user, slice), _)| timeout.response(table[slice][user])).collect()
         };
-        Ok(tables().map(|table| (responses(table), kept.len())).collect())
+        Ok(tables().map(|table| (responses(table), kept.len(), None)).collect())
     }
 
     /// Where nobody has the record in a slice, the nearest slice in which somebody does stands in.
@@ -208,7 +235,7 @@ impl Trace {
             timeout.response(times.find(|&time| time > 0).unwrap_or(0))
         };
         let measured = grid.cells.iter().filter(|&&(user, slice)| table[slice][user] > 0).count();
-        (grid.cells.iter().map(response).collect(), measured)
+        (grid.cells.iter().map(response).collect(), measured, None)
     }
 
     /// For each user, all users from the most similar on, beginning with itself. The distance is the

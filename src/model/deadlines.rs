@@ -45,6 +45,15 @@ pub enum Allocation {
         /// Whether a block of branches counts as its expectation, not as its longest branch.
         expected: bool,
     },
+    /// A blend of two deadlines. `Shaped { reserve: 1.0, pace: 0.0 }` is ED.
+    Shaped {
+        /// The first is the workflow's, less this many times the mean service time that still follows.
+        reserve: f64,
+        /// The weight of the second: the workflow's, times the share of the service time that is done.
+        pace: f64,
+    },
+    /// The shape, and the cap on instances in flight, that do best in trial runs.
+    Tuned,
     /// These, by activity. The others have the workflow's.
     Given(BTreeMap<usize, Time>),
 }

@@ -9,6 +9,7 @@ mod distribution;
 mod figure;
 mod flow;
 mod generator;
+mod holdout;
 pub mod limits;
 mod recorded;
 mod selection;
@@ -23,6 +24,7 @@ pub use distribution::Distribution;
 pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
 pub use flow::{Flow, Task};
 pub use generator::Generator;
+pub use holdout::Half;
 pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
 pub use selection::{Breeding, Qos, Selecting, Selector};
 pub use serving::{AdmissionRule, Estimator, Order, Sandbox, Serving, Sharing};
@@ -245,7 +247,10 @@ impl Workflow {
 
 impl Model {
     /// The services that `workflow` can call, once for each place that lists them.
-    pub fn services_of<'a>(&'a self, workflow: &'a Workflow) -> impl Iterator<Item = &'a Service> {
+    pub fn services_of<'a>(
+        &'a self,
+        workflow: &'a Workflow,
+    ) -> impl Iterator<Item = &'a Service> + Clone {
         let listed =
             workflow.steps.iter().flat_map(|&activity| &self.activities[activity].services);
         listed.map(|&service| &self.services[service])

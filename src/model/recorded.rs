@@ -48,6 +48,8 @@ pub struct Recorded {
     pub responses: Arc<[Response]>,
     /// How many of them were measured rather than filled in.
     pub measured: usize,
+    /// Which of them are kept from planning, if the trace is split. Neither half is empty.
+    pub held_out: Option<Arc<[bool]>>,
 }
 
 /// Who called, and when.
@@ -96,8 +98,8 @@ impl Contexts {
     }
 }
 
-/// Whom a verdict on a trace covers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Which records are kept from planning, and so whom a verdict on a trace covers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Holdout {
     /// The same callers, later.
     #[default]

@@ -1,6 +1,6 @@
 //! What to compare on a model, and for how long.
 
-use super::{DeadlineSettings, Model, Selecting, Serving};
+use super::{Allocation, DeadlineSettings, Model, Selecting, Serving};
 use crate::engine::Time;
 use std::collections::BTreeMap;
 
@@ -48,7 +48,10 @@ impl Planning {
     pub fn new(strategy: Strategy) -> Planning {
         Planning {
             strategy,
-            method: Method::Anneal(Annealing::default()),
+            method: match strategy {
+                Strategy::Staggered | Strategy::Adaptive => Method::Direct,
+                _ => Method::Anneal(Annealing::default()),
+            },
             per_activity: false,
             shortlist: None,
         }
@@ -60,8 +63,10 @@ impl Planning {
 pub enum Strategy {
     /// The fewest services that meet an even share of the deadline, at once. Without a target, all.
     Parallel,
-    /// Fixed offsets, and fixed shares of the deadline. Without a target, the first service alone.
+    /// Fixed offsets. Without a target, the first service alone.
     Staggered,
+    /// Offsets by the time that an instance has left. Without a target, the first service alone.
+    Adaptive,
     /// Offsets that are planned during the run, a window of activities at a time. Without a target,
     /// the first service alone.
     Dynamic {
@@ -75,6 +80,8 @@ pub enum Strategy {
 /// The searches for one activity's offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
+    /// Direct optimisation for the whole workflow, with no share of the deadline for each activity.
+    Direct,
     /// Simulated annealing.
     Anneal(Annealing),
     /// All schedules on ever finer grids.
@@ -157,6 +164,20 @@ impl PolicySettings {
     /// A policy that invokes every activity in one way.
     pub fn new(name: impl Into<String>, invoke: Invoke) -> PolicySettings {
         PolicySettings { name: name.into(), invoke, ..PolicySettings::default() }
+    }
+
+    /// Whether its plans depend on the records of `model`, and so are judged on others where possible.
+    pub fn is_fitted(&self, model: &Model) -> bool {
+        let aimed = model.workflows.iter().filter(|workflow| workflow.target.is_some());
+        let planned = aimed
+            .flat_map(|workflow| workflow.steps())
+            .any(|&activity| matches!(self.invoke_of(activity), Invoke::Planned(_)));
+        planned
+            || self.select.is_some()
+            || self
+                .deadlines
+                .as_ref()
+                .is_some_and(|deadlines| deadlines.allocation == Allocation::Tuned)
     }
 
     /// How many services `select` leaves to `activity`.

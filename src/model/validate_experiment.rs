@@ -115,11 +115,21 @@ impl Experiment {
                 });
             needs_target |=
                 planned.clone().any(|(planning, _)| planning.strategy != Strategy::Parallel);
+            let mut plannings = planned.clone().map(|(planning, _)| planning);
             let widest = planned
                 .map(|(planning, services)| services.min(planning.shortlist.unwrap_or(services)))
                 .max();
             let Some(widest) = widest.filter(|_| workflow.target.is_some()) else { continue };
             has_target = true;
+            let direct = |planning: &Planning| planning.method == Method::Direct;
+            if plannings.clone().any(direct)
+                && !plannings.all(|planning| direct(planning) && !planning.per_activity)
+            {
+                check.fail(&["invoke"], format_args!(
+                    "`staggered` and `adaptive` plan all of workflow `{}` at once, so they go with no `per_activity` and no other planner; give `staggered` a `method = \"anneal\"` for that",
+                    workflow.name
+                ));
+            }
             if workflow.steps().len() > limits::PLANNED_STEPS || widest > limits::PLANNED_SERVICES {
                 check.fail(&["invoke"], format_args!(
                     "a planner takes at most {} steps, and {} services an activity (see `shortlist`); workflow `{}` has more",

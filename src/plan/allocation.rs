@@ -163,13 +163,24 @@ fn statics(
             .iter()
             .map(|activity| times.get(activity).copied().unwrap_or(latest))
             .collect(),
-        Allocation::Effective => {
+        Allocation::Effective | Allocation::Shaped { .. } | Allocation::Tuned => {
+            let (reserve, pace) = if let Allocation::Shaped { reserve, pace } = settings.allocation
+            {
+                (reserve, pace)
+            } else {
+                (1.0, 0.0)
+            };
             let timeline = Timeline::new(workflow.flow(), &|_| 1.0);
             let paths = timeline.paths(|step| stations[step].service);
-            timeline
-                .steps()
-                .map(|span| latest - Time::from_secs(Timeline::after(span, &paths)))
-                .collect()
+            let due = |span| {
+                let after = Timeline::after(span, &paths);
+                let behind = pace * latest.secs() * (after / paths[0].1).clamp(0.0, 1.0);
+                latest
+                    - Time::from_secs(
+                        (1.0 - pace) * reserve * after + if behind > 0.0 { behind } else { 0.0 },
+                    )
+            };
+            timeline.steps().map(due).collect()
         }
         Allocation::Bqn { expected } => {
             let block = Block::new(

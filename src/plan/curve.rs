@@ -95,6 +95,7 @@ impl Task {
                 (anneal::reheat(problem, settings, start, stream), None)
             }
             (Method::Anneal(settings), None) => (anneal::anneal(problem, settings, stream), None),
+            (Method::Direct, _) => unreachable!("it plans whole workflows"),
             (Method::BruteForce, _) => {
                 Some(brute::search(problem)).map(|(offsets, stop)| (offsets, Some(stop)))?
             }

@@ -3,13 +3,14 @@
 
 use super::cache::Cache;
 use super::curve::{Curve, Recipe, Task};
+use super::direct::{self, Aim, Freedom, Step};
 use super::dynamic::{Allowance, Window, WindowStep};
 use super::predict::{self, Caveats};
 use super::{Binding, Slot, StepPlan, WorkflowPlan, proactive};
 use crate::analysis::{Candidates, Span, Timeline};
 use crate::engine::{Key, Time};
 use crate::model::{
-    Activity, Flow, Invoke, Model, Planning, PolicySettings, Strategy, Workflow, limits,
+    Activity, Flow, Invoke, Method, Model, Planning, PolicySettings, Strategy, Workflow, limits,
 };
 use crate::policy::{Invocation, Policy, Schedule};
 use rayon::prelude::*;
@@ -18,8 +19,11 @@ use std::sync::Arc;
 /// The annealing moves for each step of a workflow.
 const MOVES: usize = 2_000;
 
+#[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
+    /// What is planned on, and the model with all of its records.
     pub model: &'a Model,
+    pub whole: &'a Model,
     pub settings: &'a PolicySettings,
     pub binding: Option<&'a Binding>,
     pub seed: u64,
@@ -93,11 +97,22 @@ impl Planner<'_> {
         }
     }
 
-    /// Appends the workflow's invocations to `policy`.
-    pub fn plan(&self, workflow: &Workflow, policy: &mut Policy) -> WorkflowPlan {
+    /// Whether `workflow` is planned as a whole.
+    pub fn is_direct(&self, workflow: &Workflow) -> bool {
+        let mut plannings =
+            (0..workflow.steps().len()).filter_map(|step| self.planning(workflow, step));
+        workflow.target.is_some() && plannings.any(|planning| planning.method == Method::Direct)
+    }
+
+    /// Appends the workflow's invocations to `policy`. Without an `aim`, planners do not hedge.
+    pub fn plan(&self, workflow: &Workflow, aim: Option<Aim>, policy: &mut Policy) -> WorkflowPlan {
+        if let Some(aim) = aim.filter(|_| self.is_direct(workflow)) {
+            return self.plan_direct(workflow, aim, policy);
+        }
         let (indices, caveats) = (0..workflow.steps().len(), Caveats::of(self.model, workflow));
         let planned = indices.clone().any(|step| self.planning(workflow, step).is_some());
-        let Some((deadline, target)) = workflow.deadline.zip(workflow.target).filter(|_| planned)
+        let Some((deadline, target)) =
+            workflow.deadline.zip(workflow.target).filter(|_| planned && aim.is_some())
         else {
             let plan = self.plan_given(workflow, caveats);
             policy.invocations.push(
@@ -122,13 +137,8 @@ impl Planner<'_> {
                 budget: task.budget,
                 miss: task.all.waiting(&schedule, length),
             };
-            StepPlan {
-                expected: Some(task.all.expected(&schedule, task.losers)),
-                schedule,
-                slot: Some(slot),
-                timing: None,
-                stop,
-            }
+            let expected = Some(task.all.expected(&schedule, task.losers));
+            StepPlan { slot: Some(slot), stop, ..StepPlan::new(schedule, expected) }
         };
         let steps: Vec<StepPlan> = shares
             .timeline
@@ -150,11 +160,61 @@ impl Planner<'_> {
             prediction: (windows == 0)
                 .then(|| predict::predict(self.model, workflow, &candidates, &steps))
                 .flatten(),
-            best_attainable: predict::best_attainable(self.model, workflow, &candidates, self.seed),
             steps,
             caveats,
-            ..WorkflowPlan::default()
+            ..predict::attainable(self.whole, workflow, self.seed)
         }
+    }
+
+    fn plan_direct(&self, workflow: &Workflow, aim: Aim, policy: &mut Policy) -> WorkflowPlan {
+        let freedom = |step: usize| match self.planning(workflow, step) {
+            Some(planning) => Freedom::Planned {
+                usable: self.shortlist(workflow, step, planning.shortlist),
+                adapts: planning.strategy == Strategy::Adaptive,
+            },
+            None => Freedom::Given(self.given(workflow, step)),
+        };
+        let (freedom, losers): (Vec<_>, _) =
+            ((0..workflow.steps().len()).map(freedom).collect(), self.settings.losers);
+        let planned = direct::plan(self.model, workflow, &freedom, (aim, losers), self.seed);
+        policy.invocations.push(planned.steps.iter().map(Step::invocation).collect());
+        let (timeline, mut caveats) =
+            (Timeline::new(workflow.flow(), &|_| 1.0), Caveats::of(self.model, workflow));
+        let (pace, deadline) = (timeline.share(|_| 1.0), workflow.deadline.unwrap_or_default());
+        let step = |((step, all), span): ((&Step, &Candidates), &Span)| {
+            let (schedule, by_time_left) = match step {
+                Step::Fixed(schedule) => (schedule.clone(), None),
+                Step::Adaptive(table) => {
+                    (table.at(deadline.scaled(pace[span.from])).clone(), Some(table.clone()))
+                }
+            };
+            let expected = (!caveats.dependent).then(|| all.expected(&schedule, losers));
+            StepPlan { by_time_left, ..StepPlan::new(schedule, expected) }
+        };
+        let mut steps: Vec<StepPlan> =
+            planned.steps.iter().zip(&planned.candidates).zip(timeline.steps()).map(step).collect();
+        if let ([only], Aim::Budget(_, budget), [1.0]) =
+            (&mut steps[..], aim, &workflow.flow().visits()[..])
+        {
+            only.slot =
+                Some(Slot { start: Time::ZERO, length: deadline, budget, miss: planned.miss });
+        }
+        caveats.dependent = false;
+        let by_formula = || {
+            predict::predict(
+                self.model,
+                workflow,
+                &planned.candidates.iter().collect::<Vec<_>>(),
+                &steps,
+            )
+        };
+        let prediction = planned.prediction.or_else(by_formula);
+        let limits = if let Aim::Budget(..) = aim {
+            predict::attainable(self.whole, workflow, self.seed)
+        } else {
+            WorkflowPlan::default()
+        };
+        WorkflowPlan { prediction, planned_miss: Some(planned.miss), steps, caveats, ..limits }
     }
 
     /// Schedules that the user gave are predicted only where the formulas have something to say.
@@ -171,7 +231,7 @@ impl Planner<'_> {
             let schedule = self.given(workflow, step);
             let expected =
                 candidates.get(step).map(|all| all.expected(&schedule, self.settings.losers));
-            StepPlan { schedule, expected, slot: None, timing: None, stop: None }
+            StepPlan::new(schedule, expected)
         };
         let steps: Vec<StepPlan> = indices.map(step).collect();
         let prediction =

@@ -1,30 +1,38 @@
 //! Offline planning: from a policy's settings to the decisions that the simulator follows.
 //!
-//! The planners of invocation are those of Bach, Tariq, Koldehofe and Rothermel (2015). They take
-//! calls to be independent and never to wait; [`Caveats`] says where a model is otherwise.
+//! The planners of Bach, Tariq, Koldehofe and Rothermel (2015) take calls to be independent and never
+//! to wait; [`Caveats`] says where a model is otherwise. `staggered` and `adaptive` assume neither.
+//! Where a trace is split, plans see only its [`Half::Fitted`].
 
 mod allocation;
 mod anneal;
 mod brute;
 mod cache;
 mod curve;
+mod direct;
 mod dynamic;
 mod invocation;
+mod load;
 mod predict;
 mod proactive;
 mod problem;
 mod select;
 mod slack;
+mod trial;
+mod tuning;
 
 pub use brute::Stop;
 pub use cache::Cache;
+pub use direct::ByTimeLeft;
 pub use predict::{Caveats, Prediction};
 pub use select::{Binding, front};
 
 use crate::analysis::Expected;
 use crate::engine::{Key, Time};
-use crate::model::{Model, PolicySettings};
+use crate::model::{Allocation, Half, Model, PolicySettings, Workflow};
 use crate::policy::{Policy, Schedule};
+use direct::Aim;
+use std::sync::Arc;
 
 /// A policy, ready to run, and what is expected of it.
 #[derive(Clone)]
@@ -48,6 +56,12 @@ pub struct WorkflowPlan {
     /// called at once, which no policy can beat. It is for calls that never wait; a joint
     /// trace is replayed for it.
     pub best_attainable: Option<f64>,
+    /// If that is below the target, the deadline at which it would reach it, if any would.
+    pub attainable_deadline: Option<Time>,
+    /// For a plan of the whole workflow: the chance of a miss on the records that it was fitted to.
+    pub planned_miss: Option<f64>,
+    /// The workflow's target.
+    pub target: Option<f64>,
     /// Where the model is not as the formulas assume.
     pub caveats: Caveats,
     /// With pools or deadlines, the mean latency in seconds from queueing formulas, if no instance
@@ -60,8 +74,17 @@ pub struct WorkflowPlan {
 impl WorkflowPlan {
     /// How many steps cannot meet their share of the target; `None` if nothing was planned.
     pub fn infeasible(&self) -> Option<usize> {
+        if let Some((miss, target)) = self.planned_miss.zip(self.target) {
+            return Some(if miss > 1.0 - target + 1e-12 { self.steps.len() } else { 0 });
+        }
         let slots = || self.steps.iter().filter_map(|step| step.slot);
         slots().next().map(|_| slots().filter(|slot| !slot.is_feasible()).count())
+    }
+}
+
+impl StepPlan {
+    fn new(schedule: Schedule, expected: Option<Expected>) -> StepPlan {
+        StepPlan { schedule, by_time_left: None, expected, slot: None, timing: None, stop: None }
     }
 }
 
@@ -71,6 +94,8 @@ pub struct StepPlan {
     /// Its schedule. For a step that is planned during the run, that of an instance with no time in
     /// hand.
     pub schedule: Schedule,
+    /// Its schedules by the time left, if it adapts. `schedule` is then that of an instance on pace.
+    pub by_time_left: Option<Arc<ByTimeLeft>>,
     /// What a visit comes to, if calls are independent and never wait.
     pub expected: Option<Expected>,
     /// Its share of the deadline and of the target, if a planner shared them out.
@@ -146,33 +171,88 @@ pub fn plan_with(
     seed: u64,
     cache: &Cache,
 ) -> Result<Plan, Error> {
+    let half = settings.is_fitted(model).then(|| model.half(Half::Fitted)).flatten();
+    let (whole, model) = (model, half.as_ref().unwrap_or(model));
+    let select = |workflow: &Workflow| {
+        let key = Key::new(seed).named("selection").named(&workflow.name);
+        let select = |select| select::select(model, workflow, &select, |a| settings.kept(a), key);
+        settings
+            .select
+            .map(select)
+            .transpose()
+            .map_err(|reason| Error { policy: settings.name.clone(), reason })
+    };
+    let bindings = model.workflows.iter().map(select).collect::<Result<Vec<_>, _>>()?;
+    // Aiming at half the miss budget leaves room for records that have not been seen.
+    let budget = |workflow: &Workflow| {
+        let split = half.is_some()
+            && whole.services_of(workflow).any(|service| service.time.recorded().is_some());
+        workflow.target.map(|target| ((1.0 - target) * if split { 0.5 } else { 1.0 }, 1.0 - target))
+    };
+    let planner = invocation::Planner { model, whole, settings, binding: None, seed, cache };
+    let invoke = |idle: &Model, aim: &dyn Fn(&Workflow) -> Option<Aim>| {
+        let mut policy = base_policy(model, settings);
+        let plan = |(workflow, binding): (&Workflow, &Option<Binding>)| {
+            let plan = invocation::Planner { model: idle, binding: binding.as_ref(), ..planner }
+                .plan(workflow, aim(workflow), &mut policy);
+            WorkflowPlan { binding: binding.clone(), target: workflow.target, ..plan }
+        };
+        let workflows = model.workflows.iter().zip(&bindings).map(plan).collect();
+        Plan { policy, workflows }
+    };
+    let allocate = |mut plan: Plan, settings: &PolicySettings| {
+        allocation::allocate(model, settings, &mut plan.workflows, &mut plan.policy).map(|()| plan)
+    };
+    let for_target =
+        |workflow: &Workflow| budget(workflow).map(|(aim, most)| Aim::Budget(aim, most));
+    let loaded =
+        |workflow: &Workflow| planner.is_direct(workflow) && !model.pools_of(workflow).is_empty();
+    let plan = match model.workflows.iter().any(loaded) {
+        true => {
+            let budgets: Vec<_> = model
+                .workflows
+                .iter()
+                .map(|w| budget(w).filter(|_| loaded(w)).map(|budget| budget.0))
+                .collect();
+            load::settle(model, &budgets, seed, |idle, aim| {
+                allocate(
+                    invoke(idle, &|workflow| {
+                        if loaded(workflow) { aim } else { for_target(workflow) }
+                    }),
+                    settings,
+                )
+            })?
+        }
+        false => allocate(invoke(model, &for_target), settings)?,
+    };
+    if settings.deadlines.as_ref().is_none_or(|deadlines| deadlines.allocation != Allocation::Tuned)
+    {
+        return Ok(plan);
+    }
+    tuning::tune(model, seed, |allocation, rate, cap| {
+        let (mut settings, mut plan) = (settings.clone(), plan.clone());
+        settings
+            .deadlines
+            .iter_mut()
+            .for_each(|own| (own.allocation, own.rate) = (allocation.clone(), rate.or(own.rate)));
+        plan.policy.in_flight = cap.into_iter().chain(settings.in_flight).min();
+        allocate(plan, &settings)
+    })
+}
+
+/// The decisions that need no planning.
+fn base_policy(model: &Model, settings: &PolicySettings) -> Policy {
     let removal =
         settings.deadlines.as_ref().map(|deadlines| deadlines.removal).unwrap_or_default();
     let pools = (0..model.pools.len())
         .map(|pool| settings.serving_by_pool.get(&pool).unwrap_or(&settings.serving).into())
         .collect();
-    let mut policy = Policy {
+    Policy {
         pools,
         in_flight: settings.in_flight,
         invocations: Vec::new(),
         losers: settings.losers,
         removal,
         ..Policy::first(model)
-    };
-    let mut workflows = Vec::new();
-    for workflow in &model.workflows {
-        let key = Key::new(seed).named("selection").named(&workflow.name);
-        let select = |select| select::select(model, workflow, &select, |a| settings.kept(a), key);
-        let binding = settings
-            .select
-            .map(select)
-            .transpose()
-            .map_err(|reason| Error { policy: settings.name.clone(), reason })?;
-        let planner =
-            invocation::Planner { model, settings, binding: binding.as_ref(), seed, cache };
-        let plan = planner.plan(workflow, &mut policy);
-        workflows.push(WorkflowPlan { binding, ..plan });
     }
-    allocation::allocate(model, settings, &mut workflows, &mut policy)?;
-    Ok(Plan { policy, workflows })
 }

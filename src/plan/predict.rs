@@ -1,17 +1,15 @@
 //! What the formulas say of a planned workflow.
 
-use super::StepPlan;
+use super::trial::{self, Figures};
+use super::{StepPlan, WorkflowPlan};
 use crate::analysis::{Candidates, chance_within, reach};
 use crate::engine::Time;
-use crate::model::{Arrivals, Distribution, Model, Workflow};
-use crate::policy::{Invocation, Policy, Schedule};
-use crate::sim::{Options, Outcome, Simulator};
+use crate::model::{Distribution, Losers, Model, Workflow};
+use crate::policy::{Invocation, Schedule};
+use crate::stats::Histogram;
 use serde::Serialize;
 
-/// The calls that are replayed to find the best attainable share.
-const REPLAYED_CALLS: f64 = 4e6;
-
-/// A workflow's figures, from formulas. They take calls to be independent and never to wait.
+/// A workflow's figures, from formulas or from a planner's trials. See [`Caveats`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Prediction {
     /// The chance of being on time. It is not worked out for generated workflows of several steps.
@@ -57,8 +55,8 @@ fn on_time<'a>(
     // A convolution for every replication would take longer than all the rest.
     let deadline =
         workflow.deadline.filter(|_| !model.is_generated() || workflow.steps().len() == 1)?;
-    let completion = chance_within(workflow.flow(), deadline, &|index, time| {
-        step(index).0.waiting(step(index).1, time)
+    let completion = chance_within(workflow.flow(), deadline, &|index, first, tick, count| {
+        step(index).0.waiting_from(step(index).1, first, tick, count)
     });
     Some((completion.chance, completion.at_least))
 }
@@ -82,38 +80,45 @@ pub(super) fn predict(
     })
 }
 
-/// The share on time if every service is called at once and none has to wait. Where calls depend on
-/// each other no formula gives it, so the trace is replayed.
-pub(super) fn best_attainable(
-    model: &Model,
-    workflow: &Workflow,
-    candidates: &[&Candidates],
-    seed: u64,
-) -> Option<f64> {
+/// A plan that has only the limits of any policy: what comes of calling every service at once, if none
+/// has to wait. Where no formula gives that, the model is replayed.
+pub(super) fn attainable(model: &Model, workflow: &Workflow, seed: u64) -> WorkflowPlan {
+    let activities = || workflow.steps().iter().map(|&activity| &model.activities[activity]);
     let all: Vec<Schedule> =
-        candidates.iter().map(|all| Schedule::parallel(0..all.0.len())).collect();
+        activities().map(|activity| Schedule::parallel(0..activity.services.len())).collect();
+    let (budget, mut best) = (1.0 - workflow.target.unwrap_or(0.0), None);
     if !Caveats::of(model, workflow).dependent || model.is_generated() {
-        return on_time(model, workflow, |step| (candidates[step], &all[step]))
-            .map(|(chance, _)| chance);
+        let candidates: Vec<_> =
+            activities().map(|activity| Candidates::new(model, activity, Time::ZERO)).collect();
+        best = on_time(model, workflow, |step| (&candidates[step], &all[step]));
+        if model.is_generated() || best.is_none_or(|(chance, _)| 1.0 - chance <= budget) {
+            return WorkflowPlan {
+                best_attainable: best.map(|best| best.0),
+                ..WorkflowPlan::default()
+            };
+        }
     }
-    let calls: f64 = workflow
-        .flow()
-        .visits()
-        .iter()
-        .zip(candidates)
-        .map(|(visits, all)| visits * all.0.len() as f64)
-        .sum();
-    let mut alone = workflow.clone();
-    (alone.arrivals, alone.duration, alone.start) = (Arrivals::Alone, None, Time::ZERO);
-    alone.instances = Some((REPLAYED_CALLS / calls).clamp(1e3, 5e5) as u64);
-    let mut idle = Model { workflows: vec![alone], ..model.clone() };
-    idle.services.iter_mut().for_each(|service| service.pool = None);
-    let policy = Policy {
-        invocations: vec![all.into_iter().map(Invocation::Fixed).collect()],
-        ..Policy::first(&idle)
-    };
-    let tally = Simulator::new(&idle, &policy, Options::default())
-        .and_then(|simulator| simulator.run(seed, u32::MAX))
-        .ok()?;
-    Some(tally.workflows[0].count(Outcome::OnTime) as f64 / tally.workflows[0].arrived() as f64)
+    let calls = activities().map(|activity| activity.services.len()).max().unwrap_or(1) as f64;
+    let runs = trial::idle_runs(
+        model,
+        workflow,
+        all.into_iter().map(Invocation::Fixed).collect(),
+        Losers::Run,
+        budget.min(0.002) * calls,
+        seed,
+    );
+    let (counted, mut latency) = (runs.iter().map(|run| &run.workflows[0]), Histogram::default());
+    counted.clone().for_each(|counted| latency.merge(&counted.latency));
+    let [arrived, completed] = [
+        counted.clone().map(|run| run.arrived()).sum::<u64>(),
+        latency.bins().map(|bin| bin.1).sum(),
+    ]
+    .map(|count| count as f64);
+    let best = best
+        .filter(|&(_, at_least)| !at_least)
+        .map_or(1.0 - Figures::of(model, workflow, counted).miss, |best| best.0);
+    let share = Some((1.0 - budget) * arrived / completed)
+        .filter(|&share| share <= 1.0 && 1.0 - best > budget);
+    let attainable_deadline = share.and_then(|share| latency.quantiles([share])).map(|[time]| time);
+    WorkflowPlan { best_attainable: Some(best), attainable_deadline, ..WorkflowPlan::default() }
 }

@@ -252,6 +252,8 @@ pub(super) fn standard(report: &Report) -> Vec<(String, Chart)> {
             "escalated_activities",
             draw(x, "escalated_activities", Scope::workflow(&workflow.name).0).filter(varied),
         );
+        add("cost_against_misses", report.tradeoff(index));
+        add("miss_share", report.causes(index));
         add("latency_tail", tail(report, index));
     }
     let utilization = draw(swept.map_or("scope", |_| x), "utilization", "pool".into());

@@ -78,6 +78,13 @@ impl<'a> Report<'a> {
         folder.add("summary.csv", |out| tidy::write_frame(out, &self.summary))?;
         folder.add("timing.csv", |out| tidy::write_frame(out, &self.timing()))?;
         folder.add("plans.csv", |out| self.write_plans(out))?;
+        let steps = self
+            .policies()
+            .flat_map(|(.., policy)| &policy.plan.workflows)
+            .flat_map(|plan| &plan.steps);
+        if steps.into_iter().any(|step| step.by_time_left.is_some()) {
+            folder.add("adaptive.csv", |out| self.write_adaptive(out))?;
+        }
         if self.points.iter().any(|point| !point.differences.is_empty()) {
             folder.add("differences.csv", |out| self.write_differences(out))?;
         }
@@ -109,7 +116,7 @@ impl<'a> Report<'a> {
                 let shares = [Some(judged.target), Some(judged.on_time_rate), low, high].map(cell);
                 let (names, verdict) = (
                     [policy.name.clone(), judged.workflow.clone()],
-                    [judged.verdict.to_string(), judged.covers.to_string()],
+                    [judged.verdict.to_string(), judged.scope()],
                 );
                 csv.row(&point.values, &[&names[..], &shares, &verdict].concat())?;
             }

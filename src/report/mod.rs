@@ -16,6 +16,7 @@ mod text;
 mod tidy;
 mod timelines;
 mod trace;
+mod tradeoff;
 
 pub use claims::ClaimRow;
 pub use figures::chart_of;

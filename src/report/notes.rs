@@ -1,9 +1,10 @@
 //! What a reader must know besides the figures.
 
 use super::text::{counted, grouped, percent};
-use super::{Report, bindings, plans};
+use super::{Report, bindings, plans, tradeoff};
 use crate::model::{Allocation, DataSet};
 use crate::sim::Outcome;
+use crate::study::Basis;
 use indexmap::{IndexMap, IndexSet};
 
 /// Lists at most a few of the places at which something holds.
@@ -41,11 +42,25 @@ impl Report<'_> {
                     grouped(crate::model::limits::IN_FLIGHT as u64)
                 )
             });
+            let own = experiment.policies.iter().find(|own| own.name == policy.name);
+            let tuned = policy
+                .plan
+                .policy
+                .in_flight
+                .filter(|&cap| own.is_some_and(|own| own.in_flight != Some(cap)));
+            let tuned = tuned.map(|cap| format!("Tuning admits at most {cap} instances in flight"));
             let plans = || experiment.model.workflows.iter().zip(&policy.plan.workflows);
             let short = plans()
                 .filter(|_| !experiment.model.is_generated())
                 .flat_map(|(workflow, plan)| {
-                    [plans::shortfall(workflow, plan), bindings::breach(workflow, plan)]
+                    [
+                        plans::shortfall(
+                            workflow,
+                            plan,
+                            experiment.model.contexts_of(workflow).is_some(),
+                        ),
+                        bindings::breach(workflow, plan),
+                    ]
                 })
                 .flatten();
             let shown = plans().filter(|(_, plan)| {
@@ -93,6 +108,10 @@ impl Report<'_> {
             unstable
                 .chain(cut)
                 .chain(short)
+                .chain(tuned)
+                .chain(plans().filter(|_| self.points.len() == 1).filter_map(|(workflow, _)| {
+                    tradeoff::causes(&experiment.model, workflow, policy)
+                }))
                 .for_each(|note| notes.entry(note).or_default().push(place.clone()));
             let lost = |row: &crate::study::Row| {
                 Outcome::ALL[2..].iter().any(|outcome| outcome.name() == row.metric)
@@ -108,10 +127,16 @@ impl Report<'_> {
                     .judgements
                     .iter()
                     .filter(|judged| {
-                        covered.insert((&judged.workflow, std::mem::discriminant(&judged.covers)))
+                        covered.insert((
+                            &judged.workflow,
+                            std::mem::discriminant(&judged.covers),
+                            judged.basis,
+                        ))
                     })
                     .map(|judged| {
-                        format!("The verdict on {} covers {}.", judged.workflow, judged.covers)
+                        let whose =
+                            if judged.basis == Basis::Given { "The" } else { "A planned policy's" };
+                        format!("{whose} verdict on {} covers {}.", judged.workflow, judged.scope())
                     }),
             );
             plain.extend(experiment.model.data.iter().map(describe_data));

@@ -157,7 +157,7 @@ pub(super) fn caveat(
 }
 
 /// Says that a planner could not meet a workflow's target, and what can be reached.
-pub(super) fn shortfall(workflow: &Workflow, plan: &WorkflowPlan) -> Option<String> {
+pub(super) fn shortfall(workflow: &Workflow, plan: &WorkflowPlan, joint: bool) -> Option<String> {
     let (count, target) = (plan.infeasible()?, workflow.target?);
     if count == 0 && plan.best_attainable.is_none_or(|best| best >= target) {
         return None;
@@ -169,15 +169,26 @@ pub(super) fn shortfall(workflow: &Workflow, plan: &WorkflowPlan) -> Option<Stri
         workflow.name,
         if count == 1 { "its" } else { "their" }
     );
+    let later = plan
+        .attainable_deadline
+        .map_or("; no later deadline would reach the target".into(), |time| {
+            format!("; the target needs a deadline of {time}")
+        });
+    let callers = if joint { " for these callers" } else { "" };
     Some(match plan.best_attainable {
         Some(best) if best < target => {
             format!(
-                "Infeasible: no policy gets {} to {}. The best attainable is {}{mark}, with every service at once",
+                "Infeasible: no policy gets {} to {}{callers}. The best attainable is {}{mark}, with every service at once{later}",
                 workflow.name,
                 percent(target),
                 percent(best)
             )
         }
+        _ if plan.planned_miss.is_some() => format!(
+            "Infeasible as planned: the surest plan found gets {} to {}",
+            workflow.name,
+            percent(1.0 - plan.planned_miss?)
+        ),
         Some(best) => format!(
             "Infeasible as planned: {steps}. Every service at once would give {}{mark}",
             percent(best)
@@ -251,6 +262,48 @@ impl Report<'_> {
         csv.finish()
     }
 
+    /// `adaptive.csv`: each adapting step's calls, by the least time left at which they apply.
+    pub(super) fn write_adaptive(&self, out: &mut dyn Write) -> io::Result<()> {
+        let columns = ["policy", "workflow", "step", "activity", "time_left", "service", "offset"];
+        let mut csv = Csv::new(out, &self.scenario.axes, &columns)?;
+        self.each_plan(usize::MAX, |values, policy, shown| {
+            for (step, table) in shown
+                .plan
+                .steps
+                .iter()
+                .enumerate()
+                .filter_map(|(step, plan)| Some((step, plan.by_time_left.as_ref()?)))
+            {
+                let (activity, rows) = (
+                    shown.activity(step),
+                    table.rows.iter().map(|(left, schedule)| (cell(Some(left.secs())), schedule)),
+                );
+                for (left, schedule) in [("late".to_owned(), &table.late)].into_iter().chain(rows) {
+                    for attempt in schedule.attempts() {
+                        let service =
+                            &shown.model.services[activity.services[attempt.candidate]].name;
+                        let (step, offset) =
+                            ((step + 1).to_string(), cell(Some(attempt.offset.secs())));
+                        csv.row(
+                            values,
+                            &[
+                                policy,
+                                &shown.workflow.name,
+                                &step,
+                                &activity.name,
+                                &left,
+                                service,
+                                &offset,
+                            ],
+                        )?;
+                    }
+                }
+            }
+            io::Result::Ok(())
+        })?;
+        csv.finish()
+    }
+
     pub(super) fn plan_title(&self, values: &[String], policy: &str) -> String {
         let values =
             self.scenario.axes.iter().zip(values).map(|(key, value)| format!(", {key} = {value}"));
@@ -261,8 +314,13 @@ impl Report<'_> {
     pub(super) fn plan_tables(&self) -> String {
         let mut text = String::new();
         let Ok(()) = self.each_plan::<std::convert::Infallible>(PLANS, |values, policy, shown| {
-            let dynamic =
-                if shown.is_dynamic() { ", for an instance with no time in hand" } else { "" };
+            let dynamic = match shown.is_dynamic() {
+                _ if shown.plan.steps.iter().any(|step| step.by_time_left.is_some()) => {
+                    ", for an instance on an even pace (adaptive.csv has all)"
+                }
+                true => ", for an instance with no time in hand",
+                false => "",
+            };
             text += &format!(
                 "{}, workflow {}{dynamic}\n{}",
                 self.plan_title(values, policy),

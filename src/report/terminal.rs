@@ -144,6 +144,12 @@ impl Report<'_> {
                 margin(on_time, percent),
             ]);
             row.push(
+                get("held_out_on_time_rate")
+                    .filter(|_| has_deadline)
+                    .map(|rate| percent(rate.value))
+                    .unwrap_or_default(),
+            );
+            row.push(
                 policy
                     .judgements
                     .iter()
@@ -192,7 +198,7 @@ impl Report<'_> {
                 );
             }
             if !self.is_simulated() {
-                row.resize(point.values.len() + 19, String::new());
+                row.resize(point.values.len() + 20, String::new());
                 row.push(show("analytic_latency_mean", seconds));
             }
             row
@@ -200,6 +206,7 @@ impl Report<'_> {
         let columns = [
             "on time",
             "",
+            "held out",
             "verdict",
             "escalated",
             "rejected",

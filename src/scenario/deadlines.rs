@@ -53,7 +53,7 @@ pub(super) fn read(policy: &Table, parts: &Parts) -> Option<DeadlineSettings> {
 }
 
 fn allocation(field: Field, parts: &Parts) -> Option<DeadlineSettings> {
-    let (kind, table) = field.kind(&["ud", "ed", "bqn", "eqs", "eqf", "given"])?;
+    let (kind, table) = field.kind(&["ud", "ed", "bqn", "eqs", "eqf", "given", "tuned"])?;
     let mut settings = DeadlineSettings::default();
     if kind == "given" {
         let Some(table) = table else {
@@ -79,6 +79,7 @@ fn allocation(field: Field, parts: &Parts) -> Option<DeadlineSettings> {
         });
     }
     match kind {
+        "tuned" => settings.allocation = Allocation::Tuned,
         "ed" => settings.allocation = Allocation::Effective,
         "bqn" => settings.allocation = Allocation::Bqn { expected },
         "eqs" => settings.slack = Slack::Equal,

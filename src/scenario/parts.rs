@@ -355,13 +355,15 @@ impl<'a, 'f> Parts<'a, 'f> {
             if numbers.is_empty() {
                 continue;
             }
-            match trace.replay(&numbers, source.sampling, source.timeout, self.model.data.len()) {
+            match trace.replay(
+                &numbers,
+                source.sampling,
+                source.timeout,
+                source.holdout,
+                self.model.data.len(),
+            ) {
                 Ok(replay) => {
-                    self.model.data.push(DataSet {
-                        name: (*name).into(),
-                        holdout: source.holdout,
-                        ..replay.data
-                    });
+                    self.model.data.push(DataSet { name: (*name).into(), ..replay.data });
                     for (index, recorded) in indices.into_iter().zip(replay.services) {
                         self.model.services[index].time = Distribution::Trace(Arc::new(recorded));
                     }

@@ -76,6 +76,7 @@ fn invoke(field: Field) -> Option<Invoke> {
             "schedule",
             "staggered",
             "dynamic",
+            "adaptive",
         ])? {
             ("sequential", Some(settings)) => Invoke::Sequential {
                 timeout: settings.table(&["timeout"]).require("timeout")?.duration()?,
@@ -101,9 +102,10 @@ fn invoke(field: Field) -> Option<Invoke> {
 
 fn planning(kind: &str, settings: Option<Field>) -> Planning {
     const KEYS: [&str; 8] =
-        ["per_activity", "shortlist", "method", "selection", "shift", "moves", "lambda", "window"];
+        ["shortlist", "per_activity", "method", "selection", "shift", "moves", "lambda", "window"];
     let (strategy, keys) = match kind {
         "parallel" => (Strategy::Parallel, &KEYS[..2]),
+        "adaptive" => (Strategy::Adaptive, &KEYS[..1]),
         "staggered" => (Strategy::Staggered, &KEYS[..6]),
         _ => (Strategy::Dynamic { lambda: 0.5, window: 5 }, &KEYS[..]),
     };
@@ -122,13 +124,21 @@ fn planning(kind: &str, settings: Option<Field>) -> Planning {
     table.set(&mut annealing.choice, "selection", |field| field.word(&choices));
     table.set(&mut annealing.shift, "shift", |field| field.word(&shifts));
     table.set(&mut annealing.moves, "moves", |field| field.whole(1..=100_000_000));
-    planning.method = Method::Anneal(annealing);
-    let methods = [("anneal", planning.method), ("brute_force", Method::BruteForce)];
-    table.set(&mut planning.method, "method", |field| field.word(&methods));
+    // These keys belong to the paper's search, and so ask for it.
+    if KEYS[3..6].iter().any(|key| table.get(key).is_some()) || planning.per_activity {
+        planning.method = Method::Anneal(annealing);
+    }
+    let methods = [
+        ("anneal", Method::Anneal(annealing)),
+        ("brute_force", Method::BruteForce),
+        ("direct", Method::Direct),
+    ];
+    let methods = &methods[..if kind == "staggered" { 3 } else { 2 }];
+    table.set(&mut planning.method, "method", |field| field.word(methods));
     if let Some(idle) = KEYS[3..6]
         .iter()
         .find_map(|key| table.get(key))
-        .filter(|_| planning.method == Method::BruteForce)
+        .filter(|_| !matches!(planning.method, Method::Anneal(_)))
     {
         idle.fail_at_key(format_args!("`{}` is a setting of `method = \"anneal\"`", idle.key));
     }

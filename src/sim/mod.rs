@@ -33,7 +33,9 @@ mod stations;
 mod tally;
 
 pub use instance::{Ended, Outcome};
-pub use tally::{CallTally, PoolTally, StateTally, StepTally, Stretch, Tally, WorkflowTally};
+pub use tally::{
+    CallTally, PoolTally, Spending, StateTally, StepTally, Stretch, Tally, WorkflowTally,
+};
 
 use crate::engine::{Key, Time};
 use crate::model::Model;

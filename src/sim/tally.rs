@@ -3,6 +3,7 @@
 use super::instance::Outcome;
 use super::program::{NONE, Program};
 use crate::engine::Time;
+use crate::model::{Model, Workflow};
 use crate::stats::Histogram;
 use std::ops::AddAssign;
 
@@ -40,7 +41,42 @@ pub struct WorkflowTally {
     pub window: u128,
 }
 
+/// The calls of a workflow's instances, and what was paid for them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spending {
+    /// The calls that were started.
+    pub calls: u64,
+    /// Their price.
+    pub invocation: f64,
+    /// The price of the surplus replies.
+    pub compensation: f64,
+    /// The price of undoing escalated instances.
+    pub escalation: f64,
+}
+
+impl Spending {
+    /// The three prices together.
+    pub fn cost(&self) -> f64 {
+        self.invocation + self.compensation + self.escalation
+    }
+}
+
 impl WorkflowTally {
+    /// What the measured instances of `workflow` spent.
+    pub fn spending(&self, model: &Model, workflow: &Workflow) -> Spending {
+        let mut spent = Spending { escalation: self.escalation_cost, ..Spending::default() };
+        for (&activity, step) in workflow.steps().iter().zip(&self.steps) {
+            let activity = &model.activities[activity];
+            for (&service, counted) in activity.services.iter().zip(&step.calls) {
+                let service = &model.services[service];
+                spent.calls += if activity.transit { 0 } else { counted.started };
+                spent.invocation += counted.started as f64 * service.cost;
+                spent.compensation += counted.surplus as f64 * activity.compensation_of(service);
+            }
+        }
+        spent
+    }
+
     /// How many instances arrived.
     pub fn arrived(&self) -> u64 {
         self.outcomes.iter().sum()

@@ -3,7 +3,7 @@
 use super::replications::{Replications, Sample};
 use super::results::{self, PointResult};
 use super::{Error, Settings, options, try_each, warmup};
-use crate::model::{Experiment, Model, PolicySettings};
+use crate::model::{Experiment, Half, Model, PolicySettings};
 use crate::plan::{Cache, Plan, plan_with};
 use crate::sim::{Options, Simulator, Watch};
 use rayon::prelude::*;
@@ -16,12 +16,16 @@ struct Contender<'a> {
     /// Its plan and how long that took; for a generated model, in the first replication.
     plan: (Plan, Duration),
     runs: Mutex<Replications>,
+    /// Its runs on the records that the plan has not seen, if there are any.
+    held_out: Option<Mutex<Replications>>,
 }
 
 pub(super) struct Contest<'a> {
     experiment: &'a Experiment,
     settings: Settings<'a>,
     options: Options,
+    /// The model with only the records that plans are judged on.
+    unseen: Option<Model>,
     contenders: Vec<Contender<'a>>,
 }
 
@@ -46,11 +50,20 @@ impl<'a> Contest<'a> {
         // The pilot sees every policy, so that leaving one out does not change the others' results.
         let piloted = !settings.plan_only && warmup::needs_pilot(experiment);
         let model = experiment.model.generate(experiment.seed, 0);
+        let judged =
+            |policy: &PolicySettings| !settings.plan_only && policy.is_fitted(&experiment.model);
+        let unseen = experiment
+            .policies
+            .iter()
+            .any(judged)
+            .then(|| experiment.model.half(Half::HeldOut))
+            .flatten();
         let contender = |policy| {
             timed_plan(&model, policy, experiment.seed, cache).map(|plan| Contender {
                 settings: policy,
                 plan,
                 runs: Mutex::default(),
+                held_out: (unseen.is_some() && judged(policy)).then(Mutex::default),
             })
         };
         let needed: Vec<_> = experiment
@@ -64,7 +77,7 @@ impl<'a> Contest<'a> {
         let warmup = warmup::choose(experiment, &policies.collect::<Vec<_>>())?;
         contenders.retain(|contender| settings.includes(contender.settings));
         let options = Options { run_ahead: !settings.calendar_only, ..options(experiment, warmup) };
-        Ok(Contest { experiment, settings, options, contenders })
+        Ok(Contest { experiment, settings, options, unseen, contenders })
     }
 
     pub fn replications(&self) -> u32 {
@@ -118,21 +131,40 @@ impl<'a> Contest<'a> {
                 keys,
                 tally.as_ref(),
             );
+            if let Some((unseen, runs)) = self.unseen.as_ref().zip(contender.held_out.as_ref()) {
+                let model = unseen.generate(seed, replication);
+                let tally =
+                    Simulator::new(&model, &plan.policy, self.options)?.run(!seed, replication)?;
+                let (sample, keys) = Sample::new(
+                    (&model, false),
+                    plan,
+                    Some(&tally),
+                    replication,
+                    Default::default(),
+                );
+                runs.lock().expect("no thread panics").add(&model, sample, keys, Some(&tally));
+            }
             Ok(())
         };
         try_each(self.contenders.par_iter(), run).map(drop)
     }
 
     pub fn finish(self) -> PointResult {
-        let summarise = |Contender { settings, plan, runs }: Contender| {
+        let sorted = |runs: Mutex<Replications>| {
             let mut runs = runs.into_inner().expect("no thread panics");
             runs.samples.sort_by_key(|sample| sample.replication);
+            runs
+        };
+        let summarise = |Contender { settings, plan, runs, held_out }: Contender| {
+            let (runs, held_out) = (sorted(runs), held_out.map(sorted));
+            let held_out = self.unseen.as_ref().zip(held_out.as_ref());
             (
                 results::summarise(
                     &self.experiment.model,
-                    &settings.name,
+                    settings,
                     plan.0,
                     &runs,
+                    held_out,
                     self.settings,
                 ),
                 runs,

@@ -27,6 +27,34 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// Whom or what it covers.
     pub covers: Cover,
+    /// Which records it rests on.
+    pub basis: Basis,
+}
+
+impl Judgement {
+    /// Whom it covers and on what evidence, to follow "covers" in a sentence.
+    pub fn scope(&self) -> String {
+        let basis = match self.basis {
+            Basis::Given => "",
+            Basis::HeldOut => " that the plan was not fitted to",
+            Basis::Fitted => ", to which the plan was fitted, so it is optimistic",
+        };
+        let counted =
+            !matches!(self.covers, Cover::Model | Cover::OneReplication | Cover::Unstable);
+        format!("{}{}", self.covers, if counted { basis } else { "" })
+    }
+}
+
+/// How a policy stands to the records on which it is judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// It was not fitted to any.
+    Given,
+    /// It was fitted to others.
+    HeldOut,
+    /// It was fitted to these.
+    Fitted,
 }
 
 /// What a verdict is a statement about.
@@ -127,6 +155,7 @@ pub(super) fn judge(
     runs: &Replications,
     index: usize,
     unstable: bool,
+    basis: Basis,
 ) -> Option<Judgement> {
     let (workflow, merged) = (&model.workflows[index], &runs.workflows[index]);
     let (target, share) = (
@@ -164,6 +193,7 @@ pub(super) fn judge(
         bounds,
         verdict,
         covers,
+        basis,
     })
 }
 

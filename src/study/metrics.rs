@@ -52,10 +52,12 @@ pub(super) fn measure(
     tally: Option<&Tally>,
     mut each: impl FnMut(Part, &'static str, Ratio),
 ) {
+    let cap = plan.policy.in_flight;
     for (index, (workflow, plan)) in model.workflows.iter().zip(&plan.workflows).enumerate() {
         let mut each = |metric, ratio| each(Part::Workflow(index), metric, ratio);
         tally
             .inspect(|tally| measure_workflow(model, workflow, &tally.workflows[index], &mut each));
+        each("in_flight_cap", cap.map_or(Ratio::default(), count));
         measure_plan(plan, each);
     }
     measure_timings(model, plan, &mut each);
@@ -78,6 +80,7 @@ pub(super) fn is_planned(metric: &str) -> bool {
         "critical",
         "fitness",
         "binding",
+        "in_flight_cap",
     ]
     .iter()
     .any(|start| metric.starts_with(start))
@@ -98,6 +101,7 @@ fn measure_plan(plan: &WorkflowPlan, mut each: impl FnMut(&'static str, Ratio)) 
     each("binding_within_limits", binding.map(|binding| binding.feasible.into()));
     each("bindings", binding.map(|binding| binding.bindings).filter(|count| count.is_finite()));
     each("best_attainable_on_time_rate", plan.best_attainable);
+    each("best_attainable_deadline", plan.attainable_deadline.map(|time| time.secs()));
     each("analytic_latency_mean", plan.mean_time);
     each("analytic_is_approximate", plan.mean_time.and(plan.approximation).map(|_| 1.0));
     each("infeasible_steps", plan.infeasible().map(|count| count as f64));
@@ -241,21 +245,12 @@ fn measure_workflow(
         counted.latency.max().map_or(Ratio::default(), |max| Ratio::single(max.secs())),
     );
 
-    let (mut calls, mut invocation, mut compensation) = (0, 0.0, 0.0);
-    for (&activity, step) in workflow.steps().iter().zip(&counted.steps) {
-        let activity = &model.activities[activity];
-        for (&service, counted) in activity.services.iter().zip(&step.calls) {
-            let service = &model.services[service];
-            calls += if activity.transit { 0 } else { counted.started };
-            invocation += counted.started as f64 * service.cost;
-            compensation += counted.surplus as f64 * activity.compensation_of(service);
-        }
-    }
-    each("calls_mean", Ratio::new(calls as f64, arrived));
-    each("cost_mean", Ratio::new(invocation + compensation + counted.escalation_cost, arrived));
-    each("invocation_cost_mean", Ratio::new(invocation, arrived));
-    each("compensation_cost_mean", Ratio::new(compensation, arrived));
-    each("escalation_cost_mean", Ratio::new(counted.escalation_cost, arrived));
+    let spent = counted.spending(model, workflow);
+    each("calls_mean", Ratio::new(spent.calls as f64, arrived));
+    each("cost_mean", Ratio::new(spent.cost(), arrived));
+    each("invocation_cost_mean", Ratio::new(spent.invocation, arrived));
+    each("compensation_cost_mean", Ratio::new(spent.compensation, arrived));
+    each("escalation_cost_mean", Ratio::new(spent.escalation, arrived));
     each("escalated_activities", count(counted.escalated_activities));
     if !workflow.arrivals.is_alone() {
         each("throughput", Ratio::new(completed, seconds(counted.window)));

@@ -15,7 +15,7 @@ mod stability;
 mod warmup;
 
 pub use claims::{Finding, Judged, judge};
-pub use evidence::{Cover, Judgement};
+pub use evidence::{Basis, Cover, Judgement};
 pub use frame::{Frame, Record};
 pub use results::{Difference, PointResult, PolicyResult, Row, Scope, Tail};
 

@@ -1,12 +1,12 @@
 //! What a study returns, and how it is summed up from the replications.
 
 use super::Settings;
-use super::evidence::{self, Judgement};
+use super::evidence::{self, Basis, Judgement};
 use super::metrics::{Part, QUANTILES, is_planned};
 use super::replications::{Merged, Replications};
 use super::stability::unstable_pools;
 use crate::engine::Time;
-use crate::model::Model;
+use crate::model::{Model, PolicySettings};
 use crate::plan::Plan;
 use crate::stats::{Estimate, Interval, Ratio, standard_deviation};
 use serde::Serialize;
@@ -190,9 +190,10 @@ fn estimate(model: &Model, runs: &Replications, index: usize) -> Option<Estimate
 
 pub(super) fn summarise(
     model: &Model,
-    name: &str,
+    policy: &PolicySettings,
     plan: Plan,
     runs: &Replications,
+    held_out: Option<(&Model, &Replications)>,
     settings: Settings,
 ) -> PolicyResult {
     let unstable =
@@ -234,10 +235,35 @@ pub(super) fn summarise(
             rows.push(Row::new(scope, "unstable", Estimate::point(held_up.contains(&part).into())));
         }
     }
-    let judge =
-        |index| evidence::judge(model, runs, index, held_up.contains(&Part::Workflow(index)));
+    for (unseen, runs) in held_out.iter() {
+        let shown = runs.keys.iter().enumerate().filter(|(_, key)| {
+            matches!(key, (Part::Workflow(_), "on_time_rate" | "cost_mean" | "calls_mean"))
+        });
+        for (index, &(part, metric)) in shown {
+            let row = |estimate| {
+                Row::new(Scope::of(model, part), format!("held_out_{metric}"), estimate)
+                    .with(&runs.column(index), settings)
+            };
+            rows.extend(estimate(unseen, runs, index).map(row));
+        }
+    }
+    let judge = |index: usize| {
+        let traced = model
+            .services_of(&model.workflows[index])
+            .filter_map(|service| service.time.recorded());
+        let basis = match (
+            policy.is_fitted(model) && traced.clone().next().is_some(),
+            traced.clone().any(|one| one.held_out.is_some()),
+        ) {
+            (false, _) => Basis::Given,
+            (true, false) => Basis::Fitted,
+            (true, true) => Basis::HeldOut,
+        };
+        let (model, runs) = held_out.filter(|_| basis == Basis::HeldOut).unwrap_or((model, runs));
+        evidence::judge(model, runs, index, held_up.contains(&Part::Workflow(index)), basis)
+    };
     PolicyResult {
-        name: name.into(),
+        name: policy.name.clone(),
         plan,
         rows,
         timing: timing(model, runs, settings),

@@ -6,6 +6,7 @@ mod deadlines;
 mod figures;
 mod hand_worked;
 mod matching;
+mod planning;
 mod properties;
 mod random_models;
 mod real_data;

@@ -85,7 +85,7 @@ proptest! {
     fn a_plan_keeps_its_promise_or_is_flagged(
         services in services(4),
         flow in any_flow(),
-        invoke in prop::sample::select(&["'parallel'", "'staggered'", "{ dynamic = { window = 2 } }", "{ staggered = { shortlist = 2, shift = 'random' } }"][..]),
+        invoke in prop::sample::select(&["'parallel'", "'staggered'", "'adaptive'", "{ staggered.method = 'anneal' }", "{ dynamic = { window = 2 } }", "{ staggered = { shortlist = 2, shift = 'random' } }"][..]),
         deadline in prop::sample::select(&[3, 20, 100][..]),
     ) {
         prop_assume!(flow.contains("'a'") || flow.contains("'b'"));
@@ -94,7 +94,9 @@ proptest! {
         let (result, scenario) = (run(&text), load(&text));
         let (model, plan) = (&scenario.points[0].experiment.model, &result.plan.workflows[0]);
         for (step, &activity) in plan.steps.iter().zip(model.workflows[0].steps()) {
-            let (slot, all) = (step.slot.unwrap(), Candidates::new(model, &model.activities[activity], Time::ZERO));
+            // A plan of the whole workflow shares nothing out.
+            let Some(slot) = step.slot.filter(|_| plan.planned_miss.is_none()) else { continue };
+            let all = Candidates::new(model, &model.activities[activity], Time::ZERO);
             prop_assert_eq!(all.waiting(&step.schedule, slot.length) <= slot.budget * (1.0 + 1e-9), slot.is_feasible());
             prop_assert!(slot.is_feasible() || step.schedule.attempts().iter().all(|attempt| attempt.offset == Time::ZERO));
         }
@@ -223,7 +225,7 @@ fn equation_11_shares_the_deadline_by_lambda_and_cost() {
 #[test]
 fn dynamic_planning_spends_the_time_that_earlier_steps_left() {
     let workflow = format!("flow = {:?}, deadline = 40, target = 0.99", ["a"; 10]);
-    let [fixed, dynamic] = ["'staggered'", "{ dynamic = { window = 2 } }"]
+    let [fixed, dynamic] = ["{ staggered.method = 'anneal' }", "{ dynamic = { window = 2 } }"]
         .map(|invoke| run(&exponentials(3, &workflow, invoke)));
     assert!(dynamic.of("calls_mean").value - 10.0 < (fixed.of("calls_mean").value - 10.0) / 3.0);
     assert_eq!(dynamic.judgements[0].verdict, Verdict::Met);
@@ -266,7 +268,7 @@ fn a_target_out_of_reach_is_reported_with_the_best_attainable() {
 fn on_a_joint_trace_the_prediction_is_marked_and_the_replay_decides() {
     let sandbox = Sandbox::new();
     let arguments = format!(
-        "{} --set policies.staggered.invoke=staggered --set workflows.trip.target=0.99 --no-charts --out o",
+        "{} --set policies.staggered.invoke={{staggered={{moves=50000}}}} --set workflows.trip.target=0.99 --no-charts --out o",
         bundled_path("hedging").display()
     );
     mentions(
@@ -276,7 +278,7 @@ fn on_a_joint_trace_the_prediction_is_marked_and_the_replay_decides() {
     mentions(&sandbox.succeeds(&format!("run {arguments}")), &["%*", "no policy gets trip to 99%"]);
     let result = compare(&bundled(
         "hedging",
-        &["policies.staggered.invoke=staggered", "workflows.trip.target=0.99"],
+        &["policies.staggered.invoke={staggered={moves=50000}}", "workflows.trip.target=0.99"],
     ));
     let (staggered, figure) = (result.policy("staggered").unwrap(), |policy, metric| {
         result.policy(policy).unwrap().figure("workflow:trip", metric).value

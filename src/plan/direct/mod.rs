@@ -1,0 +1,248 @@
+//! Plans for the workflow's own deadline and target, with none shared out among activities.
+//!
+//! On a joint trace schedules are fitted to the contexts themselves. Where no formula gives the chance
+//! of a miss, simulation settles its price.
+
+mod adaptive;
+mod descent;
+mod fixed;
+pub(super) mod price;
+mod schedules;
+mod stage;
+mod values;
+
+pub use adaptive::ByTimeLeft;
+
+use super::problem::Tables;
+use super::trial::{self, Figures};
+use super::{Caveats, Prediction};
+use crate::analysis::{Candidates, round_tick};
+use crate::engine::{Key, Time};
+use crate::model::{Flow, Losers, Model, Workflow};
+use crate::policy::{Invocation, Schedule};
+use adaptive::Adaptive;
+use fixed::Fixed;
+use price::{Tried, search};
+use stage::{Outlook, Stage};
+use std::sync::Arc;
+
+/// Flows of at most this many steps always get a fixed plan too, in case that is the cheaper.
+const SHORT: usize = 12;
+/// A loop that repeats more surely than this would take too long to work backwards through.
+const ROUNDS: f64 = 2_000.0;
+
+/// How much may be missed.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Aim {
+    /// At most the first share; or if every service at once leaves little of that, up to the second.
+    Budget(f64, f64),
+    /// From 0 for what first services alone miss to 1 for what all at once do, on a log scale.
+    Effort(f64),
+}
+
+/// How one step is to be planned.
+pub(super) enum Freedom {
+    Given(Schedule),
+    /// Among these services: one schedule, or if it `adapts`, one for each time left.
+    Planned {
+        usable: Vec<usize>,
+        adapts: bool,
+    },
+}
+
+/// A step's plan.
+#[derive(Clone)]
+pub(super) enum Step {
+    Fixed(Schedule),
+    Adaptive(Arc<ByTimeLeft>),
+}
+
+impl Step {
+    pub fn invocation(&self) -> Invocation {
+        match self {
+            Step::Fixed(schedule) => Invocation::Fixed(schedule.clone()),
+            Step::Adaptive(table) => Invocation::Chosen(table.clone()),
+        }
+    }
+}
+
+pub(super) struct Planned {
+    pub steps: Vec<Step>,
+    pub candidates: Vec<Candidates>,
+    /// Its figures, unless the usual formulas give them.
+    pub prediction: Option<Prediction>,
+    pub miss: f64,
+}
+
+/// The tick and the deadline's cell. Rounding loses half a tick a visit, so long flows get more cells.
+fn grid(requests: &[stage::Request], visits: f64, deadline: Time) -> (Time, usize) {
+    let tick = match requests {
+        [(all, Ok(usable))] if visits == 1.0 => Tables::tick(
+            all,
+            usable,
+            Time(deadline.0 / (12_000 / usable.len() as u64).clamp(400, 6_000)),
+        ),
+        _ => {
+            let services: usize =
+                requests.iter().map(|(_, usable)| usable.as_ref().map_or(1, Vec::len)).sum();
+            round_tick(Time(
+                deadline.0
+                    / (50.0 * visits).clamp(1_500.0, 8_000.0).min(2e7 / services as f64).max(200.0)
+                        as u64,
+            ))
+        }
+    };
+    (tick, (deadline.0 / tick.0) as usize)
+}
+
+/// Plans `workflow` as if no call had to wait.
+pub(super) fn plan(
+    model: &Model,
+    workflow: &Workflow,
+    freedom: &[Freedom],
+    (aim, losers): (Aim, Losers),
+    seed: u64,
+) -> Planned {
+    let (flow, visits, deadline) =
+        (workflow.flow(), workflow.flow().visits(), workflow.deadline.unwrap_or_default());
+    let request = |(&activity, freedom): (&usize, &Freedom)| {
+        let usable = match freedom {
+            Freedom::Given(schedule) => Err(schedule.clone()),
+            Freedom::Planned { usable, .. } => Ok(usable.clone()),
+        };
+        (Candidates::new(model, &model.activities[activity], Time::ZERO), usable)
+    };
+    let requests: Vec<_> = workflow.steps().iter().zip(freedom).map(request).collect();
+    let grid = grid(&requests, visits.iter().sum(), deadline);
+    let (stages, key) =
+        (Stage::all(model, workflow, requests, grid, losers), Key::new(seed).named("direct"));
+    let fixed = Fixed { flow, stages: &stages, visits: &visits, key };
+    let (single, dependent) = (visits == [1.0], Caveats::of(model, workflow).dependent);
+    let fixed_steps = |plan: &[Outlook]| -> Vec<Step> {
+        stages
+            .iter()
+            .zip(plan)
+            .map(|(stage, one)| Step::Fixed(stage.schedule(&one.offsets)))
+            .collect()
+    };
+    let simulate = |steps: Vec<Step>, aim: f64| {
+        let Figures { miss, margin, cost, calls } = trial::alone(
+            model,
+            workflow,
+            steps.iter().map(Step::invocation).collect(),
+            losers,
+            aim,
+            seed,
+        );
+        Tried {
+            plan: (
+                steps,
+                Some(Prediction { on_time_rate: Some(1.0 - miss), at_least: false, calls, cost }),
+            ),
+            miss: miss + margin,
+            cost,
+        }
+    };
+    let by_formula = |Tried { plan, miss, cost }: Tried<Vec<Outlook>>| {
+        let on_contexts = (single && dependent).then(|| Prediction {
+            on_time_rate: Some(1.0 - miss),
+            at_least: false,
+            calls: plan[0].calls,
+            cost,
+        });
+        Tried { plan: (fixed_steps(&plan), on_contexts), miss, cost }
+    };
+
+    let simulated = dependent && !single;
+    let surest = by_formula(fixed.at_once());
+    let (floor, surest) = (surest.miss, surest);
+    let rough = if let Aim::Budget(aim, _) = aim { aim } else { 0.01 };
+    let surest = if simulated { simulate(surest.plan.0, rough) } else { surest };
+    let aim = match aim {
+        Aim::Budget(aim, most) => aim.max((0.75 * surest.miss + 0.25 * most).min(most)),
+        Aim::Effort(effort) => {
+            let lazy = fixed.first_alone().miss.max(1e-9);
+            lazy.powf(1.0 - effort) * surest.miss.max(1e-4 * lazy).powf(effort) * 1.001
+        }
+    };
+    let plan_fixed = || match simulated {
+        true => unpriced(search(1.0 / aim.max(1e-12), aim, (6, 0.1), |price| {
+            simulate(
+                fixed_steps(&fixed.plan((1.0 / price).clamp(floor, floor.max(0.99))).plan),
+                aim,
+            )
+        })),
+        false => by_formula(fixed.plan(aim)),
+    };
+    let adapts = |step: usize| matches!(freedom[step], Freedom::Planned { adapts: true, .. });
+    let plan_adaptive = || {
+        let holds = |step: usize| matches!(freedom[step], Freedom::Planned { adapts: false, .. });
+        let held = (0..stages.len()).any(holds).then(|| fixed.plan(aim).plan);
+        let held: Vec<_> = (0..stages.len())
+            .map(|step| held.as_ref().filter(|_| holds(step)).map(|plan| &plan[step]))
+            .collect();
+        let (adaptive, simulated) =
+            (Adaptive::new(flow, &stages, &held, aim, key), simulated || flow.forks());
+        unpriced(search(
+            adaptive.price,
+            aim,
+            if simulated { (8, 0.1) } else { (6, 0.03) },
+            |price| {
+                let Tried { plan: (choices, calls), miss, cost } = adaptive.at(price);
+                let step =
+                    |table: ByTimeLeft| match table.rows.iter().all(|row| row.1 == table.late) {
+                        true => Step::Fixed(table.late),
+                        false => Step::Adaptive(Arc::new(table)),
+                    };
+                let steps = adaptive.tables(&choices, deadline).into_iter().map(step).collect();
+                let prediction = Some(Prediction {
+                    on_time_rate: Some(1.0 - miss),
+                    at_least: false,
+                    calls,
+                    cost,
+                });
+                if simulated {
+                    simulate(steps, aim)
+                } else {
+                    Tried { plan: (steps, prediction), miss, cost }
+                }
+            },
+        ))
+    };
+    let mut best = surest;
+    if best.miss <= aim || flow.forks() {
+        let adaptive = (!single && (0..stages.len()).any(adapts) && rounds(flow) <= ROUNDS)
+            .then(plan_adaptive);
+        if adaptive
+            .as_ref()
+            .is_none_or(|tried| tried.miss > aim || stages.len() <= SHORT || flow.forks())
+        {
+            best = best.better(plan_fixed(), aim);
+        }
+        best = adaptive.into_iter().fold(best, |best, other| best.better(other, aim));
+    }
+    let (steps, prediction) = best.plan;
+    let miss = prediction
+        .and_then(|prediction| prediction.on_time_rate)
+        .map_or(best.miss, |rate| 1.0 - rate);
+    Planned {
+        steps,
+        candidates: stages.into_iter().map(|stage| stage.all).collect(),
+        prediction,
+        miss,
+    }
+}
+
+fn unpriced<T>(Tried { plan: (plan, _), miss, cost }: Tried<(T, f64)>) -> Tried<T> {
+    Tried { plan, miss, cost }
+}
+
+/// How often the induction goes through the innermost loop's body.
+fn rounds(flow: &Flow) -> f64 {
+    let inner = flow.parts().into_iter().map(rounds).fold(1.0, f64::max);
+    if let Flow::Loop { repeat, .. } = flow {
+        inner * (1e-8f64.ln() / repeat.ln()).max(1.0)
+    } else {
+        inner
+    }
+}
