@@ -110,6 +110,19 @@ impl Law {
         self.failure + (1.0 - self.failure) * self.shape.late(time, self.scale)
     }
 
+    /// The time by which this `share` of the replies has come.
+    pub fn quantile(&self, share: f64) -> Time {
+        let (silent, mut ends) = (self.late(Time::NEVER), (0, Time::LIMIT.0));
+        while ends.0 < ends.1 {
+            let middle = ends.0.midpoint(ends.1);
+            match self.late(Time(middle)) <= silent + (1.0 - share) * (1.0 - silent) + 1e-15 {
+                true => ends.1 = middle,
+                false => ends.0 = middle + 1,
+            }
+        }
+        Time(ends.0)
+    }
+
     /// [`Law::late`] at the first `count` multiples of `tick`, from 0.
     pub fn table(&self, tick: Time, count: usize) -> Vec<f64> {
         self.along((0..count as u64).map(|cell| tick * cell)).collect()

@@ -1,8 +1,8 @@
 //! The load that arrivals offer to each pool.
 
 use crate::engine::Time;
-use crate::model::{Losers, Model, Removal, Workflow};
-use crate::policy::Policy;
+use crate::model::{Losers, Model, Removal, Replicas, Workflow};
+use crate::policy::{Attempt, Policy};
 
 /// Work offered per server and second. A pool is overloaded from 1 on.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -32,6 +32,7 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
         let certain = deadlines.is_none()
             && !refused
             && !can_lose(model, workflow)
+            && workflow.steps().iter().all(|&activity| policy.rules(activity).is_none())
             && invocations
                 .iter()
                 .filter_map(|i| i.fixed())
@@ -41,14 +42,24 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
             workflow.steps().iter().zip(workflow.flow().visits()).zip(invocations)
         {
             let attempts = invocation.fixed().map(|schedule| schedule.attempts());
-            for (candidate, &service) in model.activities[activity].services.iter().enumerate() {
+            let (client, listed) = (
+                policy.rules(activity).copied().unwrap_or_default(),
+                &model.activities[activity].services,
+            );
+            // Replicas share all calls evenly.
+            let spread = (client.replicas != Replicas::Listed).then(|| 1.0 / listed.len() as f64);
+            for (candidate, &service) in listed.iter().enumerate() {
                 let service = &model.services[service];
-                let attempt =
-                    attempts.map(|all| all.iter().find(|attempt| attempt.candidate == candidate));
-                let (Some(pool), None | Some(Some(_))) = (service.pool, attempt) else { continue };
-                let first = attempts
-                    .zip(attempt.flatten())
-                    .map_or(candidate == 0, |(all, own)| own.offset == all[0].offset);
+                let own = |attempt: &&Attempt| spread.is_some() || attempt.candidate == candidate;
+                // The calls that a visit makes to it at once, and at most.
+                let [first, most] =
+                    attempts.map_or([usize::from(candidate == 0 || spread.is_some()), 1], |all| {
+                        let mine = || all.iter().filter(own);
+                        [mine().filter(|one| one.offset == all[0].offset).count(), mine().count()]
+                    });
+                let Some(pool) = service.pool.filter(|_| most > 0) else { continue };
+                let [first, most] = [first as f64, most as f64 + f64::from(client.retry.count)]
+                    .map(|calls| calls * spread.unwrap_or(1.0));
                 let kept =
                     attempts.is_some_and(|all| all.len() == 1 || policy.losers == Losers::Run);
                 // A service that changes is judged by how it ends up.
@@ -65,15 +76,16 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
                 };
                 let open = policy.in_flight.is_none() && !policy.pools[pool].turns_away();
                 let load = &mut loads[pool];
-                load.nominal += offered(mean_rate, first);
-                load.most += offered(
-                    steady_rate,
-                    open && (!removes || kept && attempts.is_some_and(|all| all.len() > 1)),
-                );
+                load.nominal += first * offered(mean_rate, true);
+                load.most += most
+                    * offered(
+                        steady_rate,
+                        open && (!removes || kept && attempts.is_some_and(|all| all.len() > 1)),
+                    );
                 load.most += steady_rate.filter(|_| open && start > 0.0).map_or(0.0, |rate| {
                     rate * visits * start / f64::from(model.pools[pool].servers)
                 });
-                load.least += offered(steady_rate, first && kept && certain);
+                load.least += first * offered(steady_rate, kept && certain);
                 load.partial |= mean_rate.is_none();
             }
         }

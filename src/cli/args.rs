@@ -1,6 +1,8 @@
 //! The command line.
 
-use crate::data::Synth;
+use crate::data::{Reading, Synth, parse_duration};
+use crate::engine::Time;
+use crate::plan::Target;
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -38,6 +40,10 @@ pub(super) enum Command {
         #[command(flatten)]
         study: StudyArgs,
     },
+    /// Find the cheapest hedging for a file of measured latencies, and configure a client
+    Hedge(super::hedge::HedgeArgs),
+    /// Write a policy as a client's configuration, and simulate what the client will do
+    Export(super::export::ExportArgs),
     /// Run the papers' figures and judge their claims
     Reproduce(ReproduceArgs),
     /// List every problem of a scenario, and show each pool's load
@@ -157,7 +163,7 @@ pub(super) struct NewArgs {
 
 #[derive(Subcommand)]
 pub(super) enum DataCommand {
-    /// Describe a WS-DREAM trace and list its services, the fastest first
+    /// Describe a file of latencies, or a WS-DREAM trace and its fastest services
     Inspect {
         /// The trace: plain, .gz or .zip
         path: PathBuf,
@@ -170,6 +176,8 @@ pub(super) enum DataCommand {
         /// Print the description and every service as JSON
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        reading: ReadingArgs,
     },
     /// Write a synthetic trace in the style of WS-DREAM
     Synth {
@@ -192,4 +200,77 @@ pub(super) enum DataCommand {
         #[arg(long)]
         force: bool,
     },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading latencies")]
+pub(super) struct ReadingArgs {
+    /// The unit of the times, where the file does not state it: s, ms, us or ns
+    #[arg(long, value_parser = Reading::parse_unit)]
+    unit: Option<Time>,
+    /// The column of the times, by heading or number [default: found by its heading]
+    #[arg(long)]
+    column: Option<String>,
+    /// The column that says what was called, or `none`
+    #[arg(long, value_name = "COLUMN")]
+    label_column: Option<String>,
+    /// The column that says how a call ended, or `none`
+    #[arg(long, value_name = "COLUMN")]
+    outcome_column: Option<String>,
+    /// Count times of this or more as no reply
+    #[arg(long, value_parser = parse_duration)]
+    pub timeout: Option<Time>,
+}
+
+impl ReadingArgs {
+    pub fn reading(&self) -> Reading {
+        let [column, label_column, outcome_column] =
+            [&self.column, &self.label_column, &self.outcome_column].map(Option::clone);
+        Reading { unit: self.unit, column, label_column, outcome_column }
+    }
+
+    pub fn timeout(&self) -> Time {
+        self.timeout.unwrap_or(Time::NEVER)
+    }
+
+    /// The same, as keys of `[data]`.
+    pub fn keys(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let names = ["ns", "us", "ms", "s", "minutes", "hours"].into_iter();
+        let unit = names
+            .into_iter()
+            .find(|name| Reading::parse_unit(name).ok() == self.unit)
+            .map(String::from);
+        let values = [
+            unit,
+            self.column.clone(),
+            self.label_column.clone(),
+            self.outcome_column.clone(),
+            self.timeout.map(|time| time.secs().to_string()),
+        ];
+        ["unit", "column", "label_column", "outcome_column", "timeout"]
+            .into_iter()
+            .zip(values)
+            .filter_map(|(key, value)| Some((key, value?)))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = None)]
+pub(super) struct ClientArgs {
+    /// What the configuration applies to, as package.Service/Method or package.Service [default: every call]
+    #[arg(long)]
+    pub method: Option<String>,
+}
+
+impl ClientArgs {
+    /// What to know before using a configuration.
+    pub fn remark(&self, target: Target) -> String {
+        let all = (self.method.is_none() && target != Target::Json).then_some(
+            "It applies to every call, and each must be safe to repeat; --method narrows it.\n",
+        );
+        let clients = (target == Target::Grpc).then_some(
+            "gRPC hedges in Java, .NET and Node, and not in Go or the clients built on C.\n",
+        );
+        all.into_iter().chain(clients).collect()
+    }
 }

@@ -2,27 +2,63 @@
 
 use super::args::DataCommand;
 use super::{Failure, say};
-use crate::data::{Synth, Timeout, Trace, TraceSummary};
-use crate::report::{trace_table, write_file};
+use crate::data::{Latencies, Reading, Synth, Timeout, Trace, TraceSummary};
+use crate::report::{latency_table, trace_table, write_file};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use std::path::Path;
 
 pub(super) fn data(command: DataCommand) -> Result<(), Failure> {
     match command {
-        DataCommand::Inspect { path, service, top, json } => inspect(&path, &service, top, json),
+        DataCommand::Inspect { path, top, json, reading, .. }
+            if reading.reading() != Reading::default() || Latencies::recognises(&path) =>
+        {
+            let (latencies, timeout) =
+                (Latencies::read(&path, &reading.reading())?, reading.timeout());
+            let labels = || {
+                latencies
+                    .labels()
+                    .map(|label| latencies.summary(label, timeout))
+                    .collect::<Vec<_>>()
+            };
+            say(match json {
+                true => format!(
+                    "{:#}\n",
+                    serde_json::json!({ "format": latencies.format, "labels": labels() })
+                ),
+                false => format!(
+                    "Latencies: {}\n\n{}",
+                    latencies.format,
+                    latency_table(&latencies, timeout, top)
+                ),
+            });
+            Ok(())
+        }
+        DataCommand::Inspect { path, service, top, json, reading } => inspect(
+            &path,
+            &service,
+            top,
+            json,
+            reading.timeout.map_or(Timeout::WSDREAM, |time| Timeout { from: time, cap: time }),
+        ),
         DataCommand::Synth { out, users, services, slices, seed, force } => {
             synth(Synth { users, services, slices, seed }, &out, force)
         }
     }
 }
 
-fn inspect(path: &Path, chosen: &[u32], top: usize, json: bool) -> Result<(), Failure> {
+fn inspect(
+    path: &Path,
+    chosen: &[u32],
+    top: usize,
+    json: bool,
+    timeout: Timeout,
+) -> Result<(), Failure> {
     let trace = Trace::read(path, None)?;
     if let Some(service) = chosen.iter().find(|&&service| !trace.has_service(service)) {
         return Err(format!("{} has no records of service {service}", path.display()).into());
     }
-    let summary = TraceSummary::new(&trace, Timeout::WSDREAM);
+    let summary = TraceSummary::new(&trace, timeout);
     if json {
         say(serde_json::to_string_pretty(&summary)? + "\n");
         return Ok(());

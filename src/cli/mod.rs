@@ -2,6 +2,8 @@
 
 mod args;
 mod data;
+mod export;
+mod hedge;
 mod matching;
 mod new;
 mod plot;
@@ -26,6 +28,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(&args, &[]),
         Command::Sweep { vary, run } => run::run(&run, &vary),
         Command::Plan { file, study } => done(run::plan_only(&file, &study)),
+        Command::Hedge(args) => hedge::hedge(&args),
+        Command::Export(args) => done(export::export(&args)),
         Command::Reproduce(args) => done(reproduce::reproduce(&args)),
         Command::Check(args) => done(run::check(&args)),
         Command::Plot(args) => done(plot::plot(args)),

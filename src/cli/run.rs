@@ -37,7 +37,7 @@ impl StudyArgs {
             .map_or(Ok(()), |name| Err(unknown("policy", name, known)))
     }
 
-    fn load(&self, file: &Path, vary: &[String]) -> Result<Scenario, Failure> {
+    pub fn load(&self, file: &Path, vary: &[String]) -> Result<Scenario, Failure> {
         let scenario = load(
             file,
             &Overrides { set: self.sets().collect(), vary: vary.to_vec(), full: false },

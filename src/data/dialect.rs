@@ -16,7 +16,7 @@ pub(super) struct Dialect {
 }
 
 /// Each line of `text` with its offset. A line ends in LF, CR LF or CR.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut offset = 0;
     std::iter::from_fn(move || {
         let (start, rest) = (offset, text.get(offset..).filter(|rest| !rest.is_empty())?);
@@ -59,16 +59,26 @@ pub(super) fn number(cell: &str) -> Option<f64> {
 /// Whether a cell is a number, a date or a time of day, and so cannot be a heading.
 fn is_value(cell: &str) -> bool {
     let dated = |c: char| c.is_ascii_digit() || "-/:.,+ TZUCAPM".contains(c);
-    number(cell).is_some()
+    number(cell).is_some() || cell.ends_with('s') && cell.starts_with(|c: char| c.is_ascii_digit()) && super::parse_duration(cell).is_ok() || super::numbers::ungrouped(cell, None).is_some()
+        || super::numbers::ungrouped(cell, Some(',')).is_some()
         || cell.starts_with(|c: char| c.is_ascii_digit())
             && cell.contains(':')
             && cell.chars().all(dated)
 }
 
+/// Whether a row gives the units of the headings above it.
+fn is_units(cells: &[&str]) -> bool {
+    let is_unit = |cell: &&str| words(cell).len() == 1 && unit_in(cell).is_some();
+    cells.iter().any(is_unit) && cells.iter().all(|cell| is_unit(cell) || cell.chars().count() <= 5)
+}
+
 /// Yes or no, as programs and spreadsheets write them.
 pub(super) fn flag(cell: &str) -> Option<bool> {
     let is = |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word));
-    let (yes, no) = (["true", "yes", "y", "1", "ok"], ["false", "no", "n", "0", "ko"]);
+    let (yes, no) = (
+        ["true", "yes", "y", "1", "ok", "wahr", "vrai"],
+        ["false", "no", "n", "0", "ko", "falsch", "faux"],
+    );
     is(&yes).then_some(true).or_else(|| is(&no).then_some(false))
 }
 
@@ -136,7 +146,24 @@ impl Dialect {
         let first = rows.iter().position(is_row)?;
         let above = first.checked_sub(1).map(|index| &rows[index]).filter(|row| row.len() >= width);
         let (lines, (bytes, _)) = sample[first];
-        let header = above.map(|row| row.iter().map(|&cell| cell.into()).collect());
+        let header = match rows[..first] {
+            [.., ref names, ref units]
+                if names.len() >= width
+                    && is_units(units)
+                    && (width > 1 || unit_in(names[0]).is_none()) =>
+            {
+                Some(
+                    names
+                        .iter()
+                        .enumerate()
+                        .map(|(column, name)| {
+                            format!("{name} {}", units.get(column).unwrap_or(&"")).trim().into()
+                        })
+                        .collect(),
+                )
+            }
+            _ => above.map(|row| row.iter().map(|&cell| cell.into()).collect()),
+        };
         Some(Dialect { separator, header, width, skipped: (bytes, lines as u64) })
     }
 }

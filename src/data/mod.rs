@@ -1,7 +1,9 @@
-//! Files in: response-time traces, arrival times and service registries.
+//! Files in: response-time traces, measured latencies, arrival times and service registries.
 
 mod arrivals;
 mod dialect;
+mod latency;
+mod numbers;
 mod registry;
 mod replay;
 mod source;
@@ -14,6 +16,7 @@ mod wsdream;
 pub(crate) mod xml;
 
 pub use arrivals::read_arrivals;
+pub use latency::{Latencies, LatencyFormat, LatencySummary, Reading};
 pub use registry::{Criteria, Degree, Match, Ontology, Profile, Registry};
 pub use replay::{Missing, Replay, Sampling, Timeout};
 pub use source::{digest, read_text};

@@ -71,6 +71,15 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
 }
 
+/// The start of a file's text.
+pub(super) fn head(path: &Path, names: &[&str]) -> Result<String, Error> {
+    with_text(path, names, |text| {
+        let mut bytes = Vec::new();
+        text.take(1 << 16).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
+        Ok(String::from_utf8_lossy(&bytes).into())
+    })
+}
+
 pub(super) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     with_text(path, &[], |text| {
         let mut bytes = Vec::new();

@@ -1,7 +1,7 @@
 //! Tables as people save them: any common separator, quotes, a title above the header, empty rows.
 
 use super::dialect::{self, Dialect};
-use super::{Error, excerpt, read_text};
+use super::{Error, excerpt, numbers, read_text};
 use std::path::{Path, PathBuf};
 
 /// The most text in a table, after decompression.
@@ -12,6 +12,8 @@ pub struct Table {
     path: PathBuf,
     text: String,
     dialect: Dialect,
+    /// The decimal mark of each column, where the first rows show it.
+    marks: Vec<Option<char>>,
 }
 
 /// One row of a [`Table`].
@@ -27,9 +29,15 @@ impl Table {
     /// If it cannot be read, or has no rows.
     pub fn open(path: &Path) -> Result<Table, Error> {
         let text = read_text(path, LIMIT)?;
-        let dialect = Dialect::sniff(&text)
-            .ok_or_else(|| Error::new(path, "it has no rows with a number or a date"))?;
-        Ok(Table { path: path.into(), text, dialect })
+        let dialect = Dialect::sniff(&text);
+        Table::new(path, text, dialect)
+    }
+
+    pub(super) fn new(path: &Path, text: String, dialect: Option<Dialect>) -> Result<Table, Error> {
+        let dialect =
+            dialect.ok_or_else(|| Error::new(path, "it has no rows with a number or a date"))?;
+        let marks = numbers::marks(&text[dialect.skipped.0..], dialect.separator);
+        Ok(Table { path: path.into(), text, dialect, marks })
     }
 
     /// The same for a table that need hold no numbers, and whose header has one of these `headings`.
@@ -40,7 +48,7 @@ impl Table {
         let text = read_text(path, LIMIT)?;
         let dialect = Dialect::by_heading(&text, headings)
             .ok_or_else(|| Error::new(path, format_args!("it has no column `{}`", headings[0])))?;
-        Ok(Table { path: path.into(), text, dialect })
+        Table::new(path, text, Some(dialect))
     }
 
     /// The headings, if there are any.
@@ -59,6 +67,21 @@ impl Table {
         let exact = header.iter().position(|heading| heading == name);
         exact.or_else(|| {
             header.iter().position(|heading| dialect::words(heading).concat() == wanted)
+        })
+    }
+
+    /// The column with this heading, or this number from 1.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn find_column(&self, name: &str) -> Result<usize, Error> {
+        let numbered =
+            name.parse().ok().filter(|n| (1..=self.width()).contains(n)).map(|n: usize| n - 1);
+        self.column(name).or(numbered).ok_or_else(|| {
+            self.error(format_args!(
+                "it has no column `{name}`; it has: {}",
+                self.header().join(", ")
+            ))
         })
     }
 
@@ -102,7 +125,35 @@ impl Row<'_> {
     /// # Errors
     /// If there is none.
     pub fn number(&self, column: usize) -> Result<f64, Error> {
-        dialect::number(self.text(column)).ok_or_else(|| self.unexpected(column, "a number"))
+        let (cell, mark) = (self.text(column), self.table.marks.get(column).copied().flatten());
+        if mark.is_none() && cell.contains(',') && numbers::is_ambiguous(cell) {
+            return Err(self.error(format_args!("the comma in `{}` could mark decimals or thousands; save numbers without thousands separators", excerpt(cell))));
+        }
+        let plain = (mark != Some(','))
+            .then(|| cell.parse::<f64>().ok().filter(|value| value.is_finite()))
+            .flatten();
+        plain
+            .or_else(|| numbers::ungrouped(cell, mark))
+            .or_else(|| dialect::number(cell))
+            .ok_or_else(|| self.unexpected(column, "a number"))
+    }
+
+    /// Whether this is the header again, as where two files were joined.
+    pub fn repeats_header(&self, column: usize) -> bool {
+        self.table.header().get(column).is_some_and(|heading| heading == self.text(column))
+    }
+
+    /// # Errors
+    /// If this row sums the others up.
+    pub fn refuse_total(&self) -> Result<(), Error> {
+        let first = self.text(0).trim_end_matches(':');
+        match ["total", "sum", "grand total", "average", "mean"]
+            .iter()
+            .any(|word| first.eq_ignore_ascii_case(word))
+        {
+            true => Err(self.error("this row is a total, not a record; remove it")),
+            false => Ok(()),
+        }
     }
 
     /// An error that says what `column` holds in place of what was `expected`.
@@ -119,7 +170,7 @@ impl Row<'_> {
     /// An error at this row.
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
         // The reader's position is the end of the row before, and its line count ignores a bare CR.
-        let Table { path, text, dialect } = self.table;
+        let Table { path, text, dialect, .. } = self.table;
         let after = dialect.skipped.0 + self.cells.position().map_or(0, |at| at.byte() as usize);
         let before = &text[..text.len() - text[after..].trim_start_matches(['\r', '\n']).len()];
         let breaks = before.matches(['\r', '\n']).count() - before.matches("\r\n").count();

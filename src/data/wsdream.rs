@@ -11,6 +11,8 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::mpsc;
 
+/// The tables in the official archives.
+pub(super) const NAMES: [&str; 2] = ["rtdata.txt", "rtMatrix.txt"];
 const CHUNK: u64 = 1 << 20;
 const LINE_LIMIT: usize = 1 << 24;
 /// The most text in a trace, after decompression.
@@ -23,7 +25,7 @@ impl Trace {
     /// At the first line that is not a record, or if there are no records.
     pub fn read(path: &Path, layout: Option<Layout>) -> Result<Trace, Error> {
         let names: &[&str] = match layout {
-            None => &["rtdata.txt", "rtMatrix.txt"],
+            None => &NAMES,
             Some(Layout::Records) => &["rtdata.txt"],
             Some(Layout::Matrix) => &["rtMatrix.txt"],
         };
@@ -112,7 +114,7 @@ struct Parser {
 const USUAL_COLUMNS: [usize; 4] = [0, 1, 2, 3];
 
 /// The columns of user, service, slice and time, if the headings name them.
-fn named_columns(header: &[String]) -> Option<[usize; 4]> {
+pub(super) fn named_columns(header: &[String]) -> Option<[usize; 4]> {
     let mut left: Vec<(usize, String)> =
         header.iter().map(|h| dialect::words(h).concat()).enumerate().collect();
     let mut take = |names: &[&str]| {

@@ -26,3 +26,9 @@ pub const QUANTA: f64 = 1e6;
 pub const BINDINGS: f64 = 1e10;
 /// Genes that a genetic search draws, over all its generations.
 pub const GENES: f64 = 1e9;
+/// Hedges, and retries, of one visit.
+pub const TRIES: u32 = 100;
+/// Timed faults in a model.
+pub const FAULTS: usize = 1_000;
+/// Windows of results over time. Later instances count in the last.
+pub const WINDOWS: u64 = 10_000;

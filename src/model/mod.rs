@@ -4,7 +4,9 @@
 //! that was built in code; one that was read from a scenario is already valid.
 
 mod arrivals;
+mod client;
 mod deadlines;
+mod disruption;
 mod distribution;
 mod figure;
 mod flow;
@@ -19,7 +21,9 @@ mod validate;
 mod validate_experiment;
 
 pub use arrivals::{Arrivals, RateStep};
+pub use client::{Budget, Client, Delay, Hedge, Replicas, Retry};
 pub use deadlines::{Allocation, DeadlineSettings, Removal, Slack, Soft};
+pub use disruption::{Disruption, Effect, Pace};
 pub use distribution::Distribution;
 pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
 pub use flow::{Flow, Task};
@@ -51,6 +55,8 @@ pub struct Model {
     pub workflows: Vec<Workflow>,
     /// What is drawn afresh for each replication: see [`Model::generate`].
     pub generators: Vec<Generator>,
+    /// Faults that last for a while.
+    pub disruptions: Vec<Disruption>,
 }
 
 /// Identical servers behind one waiting line.
@@ -84,6 +90,10 @@ pub struct Service {
     pub cost: f64,
     /// The chance that a call never replies.
     pub failure: f64,
+    /// The chance that a call ends in an error, of which its caller is told.
+    pub error: f64,
+    /// The work after which it does, in place of the call's own.
+    pub error_time: Option<Time>,
     /// The price of a surplus reply, in place of the activity's.
     pub compensation: Option<f64>,
     /// What its pool expects a call to take, in place of the mean.
@@ -116,6 +126,8 @@ impl Service {
             pool: None,
             cost: 1.0,
             failure: 0.0,
+            error: 0.0,
+            error_time: None,
             compensation: None,
             estimate: None,
             sandbox: None,
@@ -123,16 +135,17 @@ impl Service {
         }
     }
 
-    /// The time of a call that is made at `now`, the factor on it, and the chance of no reply.
+    /// The time of a call that is made at `now`, the factor on it, and the chance of no reply, errors included.
     pub fn behaviour_at(&self, now: Time) -> (&Distribution, f64, f64) {
-        match self.changes.iter().rfind(|change| change.at <= now) {
+        let (time, scale, failure) = match self.changes.iter().rfind(|change| change.at <= now) {
             Some(change) => (
                 change.time.as_ref().unwrap_or(&self.time),
                 change.scale,
                 change.failure.unwrap_or(self.failure),
             ),
             None => (&self.time, 1.0, self.failure),
-        }
+        };
+        (time, scale, failure + self.error * (1.0 - failure))
     }
 }
 
@@ -150,6 +163,8 @@ pub struct Activity {
     pub escalation: Option<f64>,
     /// A factor on the times of its services, for work that is longer or shorter than usual.
     pub scale: f64,
+    /// The share of visits whose slowness is their own: all their calls take the same draw.
+    pub persistence: f64,
     /// Whether it only stands for time in transit. Its visits then count as no calls and no work.
     pub transit: bool,
 }
@@ -163,6 +178,7 @@ impl Activity {
             compensation: 0.0,
             escalation: None,
             scale: 1.0,
+            persistence: 0.0,
             transit: false,
         }
     }

@@ -119,6 +119,8 @@ pub struct DataSet {
     pub contexts: Option<Arc<Contexts>>,
     /// Whom a verdict covers.
     pub holdout: Holdout,
+    /// Whether its records say nothing of who called.
+    pub anonymous: bool,
     /// Whether the trace says that it was generated rather than measured.
     pub synthetic: bool,
     /// The share of the replayed records that were missing, and were taken from other users.

@@ -1,6 +1,6 @@
 //! What to compare on a model, and for how long.
 
-use super::{Allocation, DeadlineSettings, Model, Selecting, Serving};
+use super::{Allocation, Client, DeadlineSettings, Delay, Hedge, Model, Selecting, Serving};
 use crate::engine::Time;
 use std::collections::BTreeMap;
 
@@ -18,11 +18,21 @@ pub enum Invoke {
     /// Start offsets, in the services' listed order. [`Time::NEVER`] leaves a service out, and so
     /// does the end of the list.
     Schedule(Vec<Time>),
+    /// The first service, and extra calls at even gaps.
+    Hedge(Hedge),
     /// As a planner finds best for the workflow's deadline and target.
     Planned(Planning),
 }
 
 impl Invoke {
+    /// The hedge, if its count and delay are to be planned.
+    pub fn planned_hedge(&self) -> Option<Hedge> {
+        match *self {
+            Invoke::Hedge(hedge @ Hedge { delay: Delay::Planned(_), .. }) => Some(hedge),
+            _ => None,
+        }
+    }
+
     /// A planner with its default settings.
     pub fn planned(strategy: Strategy) -> Invoke {
         Invoke::Planned(Planning::new(strategy))
@@ -148,6 +158,10 @@ pub struct PolicySettings {
     pub invoke: Invoke,
     /// Exceptions to `invoke`, by activity.
     pub invoke_by_activity: BTreeMap<usize, Invoke>,
+    /// The rules under which activities are called.
+    pub client: Client,
+    /// Exceptions to `client`, by activity.
+    pub client_by_activity: BTreeMap<usize, Client>,
     /// What becomes of calls that lose or time out.
     pub losers: Losers,
     /// The deadlines of activities. Without them nothing is escalated.
@@ -169,9 +183,13 @@ impl PolicySettings {
     /// Whether its plans depend on the records of `model`, and so are judged on others where possible.
     pub fn is_fitted(&self, model: &Model) -> bool {
         let aimed = model.workflows.iter().filter(|workflow| workflow.target.is_some());
-        let planned = aimed
-            .flat_map(|workflow| workflow.steps())
-            .any(|&activity| matches!(self.invoke_of(activity), Invoke::Planned(_)));
+        let planned = aimed.flat_map(|workflow| workflow.steps()).any(|&activity| {
+            matches!(
+                self.invoke_of(activity),
+                Invoke::Planned(_)
+                    | Invoke::Hedge(Hedge { delay: Delay::Planned(_) | Delay::Quantile(_), .. })
+            )
+        });
         planned
             || self.select.is_some()
             || self
@@ -188,6 +206,11 @@ impl PolicySettings {
             (_, Invoke::Schedule(offsets)) => offsets.len(),
             (Some(select), _) => select.shortlist,
         }
+    }
+
+    /// The rules under which `activity` is called.
+    pub fn client_of(&self, activity: usize) -> &Client {
+        self.client_by_activity.get(&activity).unwrap_or(&self.client)
     }
 
     /// How `activity` is invoked.
@@ -221,6 +244,8 @@ pub struct Experiment {
     pub warmup: Warmup,
     /// When each is cut. Without a horizon a run drains.
     pub horizon: Option<Time>,
+    /// The length of the windows of results over time. A model with faults has them in any case.
+    pub window: Option<Time>,
     /// Whether results also have the figures as the SledgeEDF paper defines them.
     pub sledge_figures: bool,
 }
@@ -232,6 +257,18 @@ impl Experiment {
         self.warmup != Warmup::Fixed(Time::ZERO)
     }
 
+    /// About when the last measured instance arrives, warm-up aside, if that is known before a run.
+    pub fn span(&self) -> Option<Time> {
+        let end = |workflow: &super::Workflow| {
+            let seconds = workflow
+                .expected_instances()
+                .zip(workflow.arrivals.mean_rate())
+                .map(|(count, rate)| count / rate);
+            Some(workflow.start + seconds.map(Time::from_secs).or(workflow.duration)?)
+        };
+        self.model.workflows.iter().filter_map(end).max().into_iter().chain(self.horizon).min()
+    }
+
     /// Ten replications of the default policy, with seed 1.
     pub fn new(model: Model) -> Experiment {
         Experiment {
@@ -241,6 +278,7 @@ impl Experiment {
             replications: 10,
             warmup: Warmup::Auto,
             horizon: None,
+            window: None,
             sledge_figures: false,
         }
     }

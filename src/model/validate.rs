@@ -108,6 +108,11 @@ impl Model {
             check.require(known, "services", "lists a service that does not exist");
             check.price("compensation", activity.compensation);
             check.scale(activity.scale);
+            check.require(
+                (0.0..=1.0).contains(&activity.persistence),
+                "persistence",
+                "must be from 0 to 1",
+            );
             check.price("escalation_cost", activity.escalation.unwrap_or(0.0));
         }
         for Generator { activities, services, scale, non_idempotent } in &self.generators {
@@ -136,7 +141,40 @@ impl Model {
             check.require(known, "flow", "has an activity that does not exist");
             check_workflow(workflow, &mut check);
         }
+        if self.disruptions.len() > limits::FAULTS {
+            faults
+                .push(general("faults", format!("there can be at most {} faults", limits::FAULTS)));
+        }
+        for (index, fault) in self.disruptions.iter().enumerate() {
+            self.check_disruption(
+                fault,
+                Check::new(&mut faults, "faults", "fault", &index.to_string()),
+            );
+        }
         verdict(faults)
+    }
+
+    fn check_disruption(&self, Disruption { from, to, effect }: &Disruption, mut check: Check) {
+        check.require(from < to, "to", "must come after `from`");
+        let streams = self.workflows.iter().any(|workflow| !workflow.arrivals.is_alone());
+        check.require(
+            streams,
+            "from",
+            "needs a workflow with `arrivals`, since lone instances all start at 0",
+        );
+        if let Effect::Slow(_, factor) | Effect::Surge(_, factor) = effect {
+            check.require((1e-6..=1e6).contains(factor), "factor", "must be from 1e-6 to 1e6");
+        }
+        if let Effect::Surge(workflow, factor) = *effect {
+            let rate =
+                self.workflows.get(workflow).and_then(|workflow| workflow.arrivals.steady_rate());
+            check.require(rate.is_some(), "surge", "needs `poisson` or `every` arrivals");
+            check.require(
+                rate.unwrap_or(0.0) * factor <= 1e8,
+                "factor",
+                "gives over 1e8 arrivals a second",
+            );
+        }
     }
 
     fn check_service(&self, service: &Service, mut check: Check) {
@@ -151,6 +189,7 @@ impl Model {
         }
         check.require(service.pool.is_none_or(|p| p < self.pools.len()), "pool", "does not exist");
         check.require((0.0..=1.0).contains(&service.failure), "failure", "must be from 0 to 1");
+        check.require((0.0..=1.0).contains(&service.error), "error", "must be from 0 to 1");
         check.require(
             service.changes.is_sorted_by(|a, b| a.at < b.at),
             "changes",

@@ -22,6 +22,17 @@ impl Experiment {
         if faults.is_empty() {
             self.check_unmeasured(&mut faults);
         }
+        if let Some(window) = self.window.filter(|&window| {
+            window == Time::ZERO || self.span().unwrap_or_default() > window * limits::WINDOWS
+        }) {
+            faults.push(general(
+                "window",
+                format!(
+                    "a `window` of {window} cuts the run into more than {} parts",
+                    limits::WINDOWS
+                ),
+            ));
+        }
         if self.policies.is_empty() {
             faults.push(general("policies", "there must be at least one policy".into()));
         }
@@ -32,6 +43,7 @@ impl Experiment {
             let widest = activities.iter().map(|activity| activity.services.len()).max();
             check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
             self.check_planners(policy, &mut check);
+            self.check_clients(policy, &mut check);
             policy.select.inspect(|select| {
                 check_select(select, activities.len(), &mut check.at(&["select"]))
             });
@@ -97,6 +109,58 @@ impl Experiment {
         verdict(faults)
     }
 
+    fn check_clients(&self, policy: &PolicySettings, check: &mut Check) {
+        for client in policy.client_by_activity.values().chain([&policy.client]) {
+            let (Retry { count, multiplier, jitter: (low, high), .. }, valid) =
+                (client.retry, |value: f64| (0.0..=1e9).contains(&value));
+            check.require(client.timeout > Time::ZERO, "timeout", "must be above zero");
+            check.require(
+                count <= limits::TRIES && valid(multiplier) && valid(low) && valid(high - low),
+                "retry",
+                "is out of range",
+            );
+            check.require(
+                client.budget.is_none_or(|budget| valid(budget.ratio) && valid(budget.burst)),
+                "budget",
+                "must be from 0 to 1e9",
+            );
+            check.require(
+                (0.0..=1.0).contains(&client.hedge_chance),
+                "invoke",
+                "needs a `probability` from 0 to 1",
+            );
+            check.require(
+                client.replicas == Replicas::Listed || policy.select.is_none(),
+                "replicas",
+                "and `select` both choose the service; keep one",
+            );
+        }
+        for fault in &self.model.disruptions {
+            let Effect::Stall(services) = &fault.effect else { continue };
+            let mut pools =
+                services.iter().filter_map(|&service| self.model.services.get(service)?.pool);
+            let shared = pools.any(|pool| {
+                policy.serving_by_pool.get(&pool).unwrap_or(&policy.serving).sharing
+                    != Sharing::default()
+            });
+            check.require(
+                !shared,
+                "discipline",
+                "interrupts calls, and a `stall` needs one that does not; use a `slow` fault",
+            );
+        }
+        for workflow in &self.model.workflows {
+            let invokes = || workflow.steps().iter().map(|&activity| policy.invoke_of(activity));
+            let mixed = invokes().any(|invoke| invoke.planned_hedge().is_some())
+                && invokes().any(|invoke| matches!(invoke, Invoke::Planned(_)));
+            check.require(
+                !mixed,
+                "invoke",
+                "cannot mix a planned `hedge` with another planner in one workflow",
+            );
+        }
+    }
+
     fn check_planners(&self, policy: &PolicySettings, check: &mut Check) {
         let (mut needs_target, mut has_target) = (false, false);
         for workflow in &self.model.workflows {
@@ -115,6 +179,12 @@ impl Experiment {
                 });
             needs_target |=
                 planned.clone().any(|(planning, _)| planning.strategy != Strategy::Parallel);
+            let hedges = workflow
+                .steps()
+                .iter()
+                .any(|&activity| policy.invoke_of(activity).planned_hedge().is_some());
+            (needs_target, has_target) =
+                (needs_target || hedges, has_target || hedges && workflow.target.is_some());
             let mut plannings = planned.clone().map(|(planning, _)| planning);
             let widest = planned
                 .map(|(planning, services)| services.min(planning.shortlist.unwrap_or(services)))
@@ -178,6 +248,14 @@ impl Experiment {
 fn check_invoke(invoke: &Invoke, services: usize, check: &mut Check) {
     match invoke {
         Invoke::First => {}
+        Invoke::Hedge(Hedge { count, delay }) => {
+            let valid = !matches!(delay, Delay::Quantile(share) if !(0.0..1.0).contains(share));
+            check.require(
+                *count <= limits::TRIES && valid,
+                "hedge",
+                "needs a `count` of at most 100, and a `quantile` below 1",
+            );
+        }
         Invoke::Planned(Planning { strategy, shortlist, .. }) => {
             check.require(*shortlist != Some(0), "shortlist", "must be at least 1");
             if let Strategy::Dynamic { lambda, window } = strategy {

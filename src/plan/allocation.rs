@@ -6,7 +6,7 @@ use crate::analysis::{
     Calls, Candidates, Fold, Network, Station, Timeline, distances, fold, mean_time,
 };
 use crate::engine::Time;
-use crate::model::{Allocation, DeadlineSettings, Flow, Model, PolicySettings, Workflow};
+use crate::model::{Allocation, DeadlineSettings, Flow, Model, PolicySettings, Replicas, Workflow};
 use crate::policy::Policy;
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ pub(super) fn allocate(
         .workflows
         .iter()
         .zip(&*plans)
-        .map(|(workflow, plan)| calls(model, workflow, plan))
+        .map(|(workflow, plan)| calls(model, workflow, plan, policy))
         .collect();
     let network = Network::new(
         model,
@@ -112,7 +112,10 @@ pub(super) fn allocate(
         let unplain = (!plain).then_some(
             "pools are taken to serve every call in order of arrival, with no cold starts",
         );
-        plan.approximation = unplain.or(network.approximation).or(workflow
+        let ruled = workflow.steps().iter().any(|&activity| policy.rules(activity).is_some());
+        let ruled = ruled
+            .then_some("replicas are taken to be chosen at random, with no time-outs or retries");
+        plan.approximation = unplain.or(ruled).or(network.approximation).or(workflow
             .flow()
             .forks()
             .then_some("branches are taken to be independent and exponential"));
@@ -120,14 +123,20 @@ pub(super) fn allocate(
     Ok(())
 }
 
-fn calls(model: &Model, workflow: &Workflow, plan: &WorkflowPlan) -> Vec<Calls> {
+fn calls(model: &Model, workflow: &Workflow, plan: &WorkflowPlan, policy: &Policy) -> Vec<Calls> {
     let step = |(&activity, step): (&usize, &super::StepPlan)| {
+        let spread =
+            policy.rules(activity).is_some_and(|client| client.replicas != Replicas::Listed);
         let (activity, attempts) = (&model.activities[activity], step.schedule.attempts());
         let starts = match (attempts.len(), &step.expected) {
             (1, _) => vec![1.0],
             (_, Some(expected)) => expected.starts.clone(),
             _ => Candidates::new(model, activity, Time::ZERO).starts(&step.schedule),
         };
+        if spread {
+            let each = starts.iter().sum::<f64>() / activity.services.len() as f64;
+            return activity.services.iter().map(|&service| (service, each)).collect();
+        }
         attempts.iter().map(|attempt| activity.services[attempt.candidate]).zip(starts).collect()
     };
     workflow.steps().iter().zip(&plan.steps).map(step).collect()

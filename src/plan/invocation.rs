@@ -6,11 +6,13 @@ use super::curve::{Curve, Recipe, Task};
 use super::direct::{self, Aim, Freedom, Step};
 use super::dynamic::{Allowance, Window, WindowStep};
 use super::predict::{self, Caveats};
+use super::uniform::{self, Uniform};
 use super::{Binding, Slot, StepPlan, WorkflowPlan, proactive};
 use crate::analysis::{Candidates, Span, Timeline};
 use crate::engine::{Key, Time};
 use crate::model::{
-    Activity, Flow, Invoke, Method, Model, Planning, PolicySettings, Strategy, Workflow, limits,
+    Activity, Delay, Flow, Hedge, Invoke, Losers, Method, Model, Planning, PolicySettings,
+    Strategy, Workflow, limits,
 };
 use crate::policy::{Invocation, Policy, Schedule};
 use rayon::prelude::*;
@@ -93,7 +95,16 @@ impl Planner<'_> {
             Invoke::Planned(Planning { strategy: Strategy::Parallel, shortlist, .. }) => {
                 Schedule::parallel(self.shortlist(workflow, step, *shortlist))
             }
-            Invoke::First | Invoke::Planned(_) => Schedule::parallel([listed[0]]),
+            &Invoke::Hedge(Hedge { count, delay: Delay::Fixed(delay) }) => {
+                uniform::schedule(&listed, count, delay)
+            }
+            &Invoke::Hedge(Hedge { count, delay: Delay::Quantile(share) }) => {
+                let all = Candidates::new(self.model, self.activity(workflow, step), Time::ZERO);
+                uniform::schedule(&listed, count, all.0[listed[0]].law.quantile(share))
+            }
+            Invoke::First | Invoke::Planned(_) | Invoke::Hedge(_) => {
+                Schedule::parallel([listed[0]])
+            }
         }
     }
 
@@ -101,20 +112,89 @@ impl Planner<'_> {
     pub fn is_direct(&self, workflow: &Workflow) -> bool {
         let mut plannings =
             (0..workflow.steps().len()).filter_map(|step| self.planning(workflow, step));
-        workflow.target.is_some() && plannings.any(|planning| planning.method == Method::Direct)
+        workflow.target.is_some()
+            && (self.is_uniform(workflow)
+                || plannings.any(|planning| planning.method == Method::Direct))
+    }
+
+    fn is_uniform(&self, workflow: &Workflow) -> bool {
+        workflow
+            .steps()
+            .iter()
+            .any(|&activity| self.settings.invoke_of(activity).planned_hedge().is_some())
+    }
+
+    fn caveats(&self, workflow: &Workflow, policy: &Policy) -> Caveats {
+        let caveats = Caveats::of(self.model, workflow);
+        Caveats {
+            dependent: caveats.dependent || predict::reacts(self.model, workflow, policy),
+            ..caveats
+        }
+    }
+
+    fn plan_uniform(&self, workflow: &Workflow, aim: Aim, policy: &mut Policy) -> WorkflowPlan {
+        let step = |(step, &activity): (usize, &usize)| uniform::Step {
+            all: Candidates::new(self.model, &self.model.activities[activity], Time::ZERO),
+            listed: self.shortlist(workflow, step, None),
+            plan: self
+                .settings
+                .invoke_of(activity)
+                .planned_hedge()
+                .ok_or_else(|| self.given(workflow, step)),
+        };
+        let (steps, caveats): (Vec<_>, _) = (
+            workflow.steps().iter().enumerate().map(step).collect(),
+            self.caveats(workflow, policy),
+        );
+        // Persistence alone has a formula too, for one service whose losers cost nothing.
+        let persists = |&activity: &usize| {
+            let (own, service) = (
+                &self.model.activities[activity],
+                &self.model.services[self.model.activities[activity].services[0]],
+            );
+            own.services.len() == 1
+                && policy.rules(activity).is_none()
+                && service.error == 0.0
+                && (own.compensation_of(service) == 0.0 || policy.losers == Losers::Abort)
+                && self.model.contexts_of(workflow).is_none()
+        };
+        let exact = workflow.flow().visits() == [1.0]
+            && (!caveats.dependent || persists(&workflow.steps()[0]))
+            && !matches!(
+                self.model.services_of(workflow).next().map(|service| &service.time),
+                Some(crate::model::Distribution::Cycle(_))
+            );
+        let (schedules, prediction) =
+            Uniform { model: self.model, workflow, steps, base: policy, exact, seed: self.seed }
+                .plan(aim);
+        policy.invocations.push(schedules.iter().cloned().map(Invocation::Fixed).collect());
+        WorkflowPlan {
+            steps: schedules.into_iter().map(|schedule| StepPlan::new(schedule, None)).collect(),
+            planned_miss: prediction
+                .and_then(|prediction| prediction.on_time_rate)
+                .map(|rate| 1.0 - rate),
+            prediction,
+            caveats: Caveats { dependent: false, ..caveats },
+            ..WorkflowPlan::default()
+        }
     }
 
     /// Appends the workflow's invocations to `policy`. Without an `aim`, planners do not hedge.
     pub fn plan(&self, workflow: &Workflow, aim: Option<Aim>, policy: &mut Policy) -> WorkflowPlan {
         if let Some(aim) = aim.filter(|_| self.is_direct(workflow)) {
-            return self.plan_direct(workflow, aim, policy);
+            return if self.is_uniform(workflow) {
+                self.plan_uniform(workflow, aim, policy)
+            } else {
+                self.plan_direct(workflow, aim, policy)
+            };
         }
-        let (indices, caveats) = (0..workflow.steps().len(), Caveats::of(self.model, workflow));
+        let (indices, caveats) = (0..workflow.steps().len(), self.caveats(workflow, policy));
         let planned = indices.clone().any(|step| self.planning(workflow, step).is_some());
         let Some((deadline, target)) =
             workflow.deadline.zip(workflow.target).filter(|_| planned && aim.is_some())
         else {
-            let plan = self.plan_given(workflow, caveats);
+            let plan =
+                self.plan_given(workflow, caveats, !predict::reacts(self.model, workflow, policy));
             policy.invocations.push(
                 plan.steps.iter().map(|step| Invocation::Fixed(step.schedule.clone())).collect(),
             );
@@ -176,10 +256,17 @@ impl Planner<'_> {
         };
         let (freedom, losers): (Vec<_>, _) =
             ((0..workflow.steps().len()).map(freedom).collect(), self.settings.losers);
-        let planned = direct::plan(self.model, workflow, &freedom, (aim, losers), self.seed);
+        let mut caveats = self.caveats(workflow, policy);
+        let planned = direct::plan(
+            self.model,
+            workflow,
+            &freedom,
+            (aim, policy),
+            caveats.dependent,
+            self.seed,
+        );
         policy.invocations.push(planned.steps.iter().map(Step::invocation).collect());
-        let (timeline, mut caveats) =
-            (Timeline::new(workflow.flow(), &|_| 1.0), Caveats::of(self.model, workflow));
+        let timeline = Timeline::new(workflow.flow(), &|_| 1.0);
         let (pace, deadline) = (timeline.share(|_| 1.0), workflow.deadline.unwrap_or_default());
         let step = |((step, all), span): ((&Step, &Candidates), &Span)| {
             let (schedule, by_time_left) = match step {
@@ -209,7 +296,12 @@ impl Planner<'_> {
             )
         };
         let prediction = planned.prediction.or_else(by_formula);
-        let limits = if let Aim::Budget(..) = aim {
+        // Retries can do better than every service at once.
+        let retries = workflow
+            .steps()
+            .iter()
+            .any(|&activity| self.settings.client_of(activity).retry.count > 0);
+        let limits = if matches!(aim, Aim::Budget(..)) && !retries {
             predict::attainable(self.whole, workflow, self.seed)
         } else {
             WorkflowPlan::default()
@@ -218,9 +310,9 @@ impl Planner<'_> {
     }
 
     /// Schedules that the user gave are predicted only where the formulas have something to say.
-    fn plan_given(&self, workflow: &Workflow, caveats: Caveats) -> WorkflowPlan {
+    fn plan_given(&self, workflow: &Workflow, caveats: Caveats, formulas: bool) -> WorkflowPlan {
         let indices = 0..workflow.steps().len();
-        let wanted = self.binding.is_some() || !caveats.waits && !caveats.changes;
+        let wanted = self.binding.is_some() || formulas && !caveats.waits && !caveats.changes;
         let applies = wanted && indices.len() <= limits::PLANNED_STEPS;
         let candidates = indices
             .clone()

@@ -18,14 +18,17 @@ mod proactive;
 mod problem;
 mod select;
 mod slack;
+mod target;
 mod trial;
 mod tuning;
+mod uniform;
 
 pub use brute::Stop;
 pub use cache::Cache;
 pub use direct::ByTimeLeft;
 pub use predict::{Caveats, Prediction};
 pub use select::{Binding, front};
+pub use target::Target;
 
 use crate::analysis::Expected;
 use crate::engine::{Key, Time};
@@ -251,6 +254,9 @@ fn base_policy(model: &Model, settings: &PolicySettings) -> Policy {
         pools,
         in_flight: settings.in_flight,
         invocations: Vec::new(),
+        clients: (0..model.activities.len())
+            .map(|activity| *settings.client_of(activity))
+            .collect(),
         losers: settings.losers,
         removal,
         ..Policy::first(model)

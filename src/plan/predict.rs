@@ -4,8 +4,8 @@ use super::trial::{self, Figures};
 use super::{StepPlan, WorkflowPlan};
 use crate::analysis::{Candidates, chance_within, reach};
 use crate::engine::Time;
-use crate::model::{Distribution, Losers, Model, Workflow};
-use crate::policy::{Invocation, Schedule};
+use crate::model::{Distribution, Model, Workflow};
+use crate::policy::{Invocation, Policy, Schedule};
 use crate::stats::Histogram;
 use serde::Serialize;
 
@@ -25,7 +25,8 @@ pub struct Prediction {
 /// How a workflow departs from what the formulas assume.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Caveats {
-    /// Its calls depend on each other: they replay a joint trace, or a cycle.
+    /// Its calls depend on each other: they replay a joint trace or a cycle, their slowness persists, or
+    /// a client reacts to how they go.
     pub dependent: bool,
     /// Its calls can wait for a server.
     pub waits: bool,
@@ -39,11 +40,26 @@ impl Caveats {
         let cycles = services().any(|service| matches!(service.time, Distribution::Cycle(_)));
         Caveats {
             dependent: model.contexts_of(workflow).is_some()
-                || cycles && services().nth(1).is_some(),
+                || cycles && services().nth(1).is_some()
+                || services().any(|service| service.error > 0.0)
+                || workflow
+                    .steps()
+                    .iter()
+                    .any(|&activity| model.activities[activity].persistence > 0.0),
             waits: services().any(|service| service.pool.is_some()),
-            changes: services().any(|service| !service.changes.is_empty()),
+            changes: !model.disruptions.is_empty()
+                || services().any(|service| !service.changes.is_empty()),
         }
     }
+}
+
+/// Whether errors, persistence or a client's rules tie the calls of a visit together.
+pub(super) fn reacts(model: &Model, workflow: &Workflow, policy: &Policy) -> bool {
+    let tied = |&activity: &usize| {
+        policy.rules(activity).is_some() || model.activities[activity].persistence > 0.0
+    };
+    workflow.steps().iter().any(tied)
+        || model.services_of(workflow).any(|service| service.error > 0.0)
 }
 
 /// The chance of being on time under each step's `schedule`, and whether it is a lower bound.
@@ -103,7 +119,7 @@ pub(super) fn attainable(model: &Model, workflow: &Workflow, seed: u64) -> Workf
         model,
         workflow,
         all.into_iter().map(Invocation::Fixed).collect(),
-        Losers::Run,
+        &Policy::first(model),
         budget.min(0.002) * calls,
         seed,
     );

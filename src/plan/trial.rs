@@ -1,7 +1,7 @@
 //! Trial runs of a plan, on seeds of their own.
 
 use crate::engine::{Key, Time};
-use crate::model::{Arrivals, Losers, Model, Workflow};
+use crate::model::{Arrivals, Model, Workflow};
 use crate::policy::{Invocation, Policy};
 use crate::sim::{Options, Outcome, Simulator, Tally, WorkflowTally};
 use rand::Rng;
@@ -55,7 +55,7 @@ pub(super) fn idle_runs(
     model: &Model,
     workflow: &Workflow,
     invocations: Vec<Invocation>,
-    losers: Losers,
+    base: &Policy,
     aim: f64,
     seed: u64,
 ) -> Vec<Tally> {
@@ -63,11 +63,16 @@ pub(super) fn idle_runs(
     (alone.arrivals, alone.duration, alone.start) = (Arrivals::Alone, None, Time::ZERO);
     alone.instances =
         Some(((MISSES / aim).max(4e4).min(VISITS / visits).max(1e3) / f64::from(RUNS)) as u64);
-    let mut idle = Model { workflows: vec![alone], ..model.clone() };
+    let mut idle = Model { workflows: vec![alone], disruptions: Vec::new(), ..model.clone() };
     idle.services.iter_mut().for_each(|service| (service.pool, service.sandbox) = (None, None));
     runs(
         &idle,
-        &Policy { invocations: vec![invocations], losers, ..Policy::first(&idle) },
+        &Policy {
+            invocations: vec![invocations],
+            losers: base.losers,
+            clients: base.clients.clone(),
+            ..Policy::first(&idle)
+        },
         Options::default(),
         seed,
     )
@@ -78,14 +83,14 @@ pub(super) fn alone(
     model: &Model,
     workflow: &Workflow,
     invocations: Vec<Invocation>,
-    losers: Losers,
+    base: &Policy,
     aim: f64,
     seed: u64,
 ) -> Figures {
     Figures::of(
         model,
         workflow,
-        idle_runs(model, workflow, invocations, losers, aim, seed)
+        idle_runs(model, workflow, invocations, base, aim, seed)
             .iter()
             .map(|run| &run.workflows[0]),
     )
@@ -98,7 +103,7 @@ pub(super) fn shortened(model: &Model, visits: f64) -> Model {
     };
     let factor = visits / f64::from(RUNS) / model.workflows.iter().map(each).sum::<f64>().max(1.0);
     let mut short = model.clone();
-    let changes = model.services.iter().any(|service| !service.changes.is_empty());
+    let changes = model.changes();
     for workflow in
         short.workflows.iter_mut().filter(|workflow| !changes && !workflow.arrivals.is_finite())
     {

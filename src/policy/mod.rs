@@ -10,7 +10,7 @@ pub use schedule::{Attempt, Schedule};
 pub use serving::{Admission, AdmissionMaker, Job, PoolPolicy, PoolView, Ranking};
 
 use crate::engine::Time;
-use crate::model::{Losers, Model, Removal};
+use crate::model::{Client, Losers, Model, Removal, Replicas};
 use std::sync::Arc;
 
 /// What a policy knows when an instance reaches a step.
@@ -50,16 +50,6 @@ pub enum Invocation {
 }
 
 impl Invocation {
-    /// Which of an activity's `services` it can call.
-    pub fn candidates(&self, services: usize) -> Vec<usize> {
-        match self {
-            Invocation::Fixed(schedule) => {
-                schedule.attempts().iter().map(|a| a.candidate).collect()
-            }
-            Invocation::Chosen(_) => (0..services).collect(),
-        }
-    }
-
     /// The schedule, if it is always the same.
     pub fn fixed(&self) -> Option<&Schedule> {
         match self {
@@ -74,6 +64,8 @@ impl Invocation {
 pub struct Policy {
     /// How each step of each workflow calls its services.
     pub invocations: Vec<Vec<Invocation>>,
+    /// The rules under which each activity is called. One without an entry has none.
+    pub clients: Vec<Client>,
     /// What becomes of calls that lose or time out.
     pub losers: Losers,
     /// How many words each instance keeps for its choosers.
@@ -94,12 +86,34 @@ impl Policy {
         self.deadlines.iter().any(Option::is_some)
     }
 
+    /// The rules of `activity`, if it has any.
+    pub fn rules(&self, activity: usize) -> Option<&Client> {
+        self.clients.get(activity).filter(|client| !client.is_plain())
+    }
+
+    /// Which of its activity's services a step of a workflow can call.
+    pub fn candidates(&self, model: &Model, workflow: usize, step: usize) -> Vec<usize> {
+        let activity = model.workflows[workflow].steps()[step];
+        let services = model.activities[activity].services.len();
+        match &self.invocations[workflow][step] {
+            Invocation::Fixed(schedule)
+                if self
+                    .rules(activity)
+                    .is_none_or(|client| client.replicas == Replicas::Listed) =>
+            {
+                schedule.attempts().iter().map(|attempt| attempt.candidate).collect()
+            }
+            _ => (0..services).collect(),
+        }
+    }
+
     /// The policy that calls each activity's first service alone: a start for one's own.
     pub fn first(model: &Model) -> Policy {
         let first = Invocation::Fixed(Schedule::parallel([0]));
         let invocations = model.workflows.iter().map(|w| vec![first.clone(); w.steps().len()]);
         Policy {
             invocations: invocations.collect(),
+            clients: Vec::new(),
             losers: Losers::Run,
             memory: 0,
             deadlines: vec![None; model.workflows.len()],

@@ -18,16 +18,25 @@ pub struct Attempt {
 /// The first reply ends the visit. Of two at one instant, the earlier in the schedule wins. Calls
 /// with the same offset start together.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Schedule(Vec<Attempt>);
+pub struct Schedule(Vec<Attempt>, bool);
 
 impl Schedule {
-    /// A schedule of `attempts` in any order, less those that never start. Each candidate should
-    /// appear once: a second attempt would repeat the first one's draw.
+    /// A schedule of `attempts` in any order, less those that never start. A candidate may
+    /// appear more than once; each of its calls has a draw of its own.
     pub fn new(attempts: impl IntoIterator<Item = Attempt>) -> Schedule {
         let mut attempts: Vec<_> =
             attempts.into_iter().filter(|a| a.offset < Time::NEVER).collect();
         attempts.sort_by_key(|attempt| (attempt.offset, attempt.candidate));
-        Schedule(attempts)
+        let mut candidates: Vec<_> = attempts.iter().map(|attempt| attempt.candidate).collect();
+        candidates.sort_unstable();
+        Schedule(attempts, candidates.windows(2).any(|pair| pair[0] == pair[1]))
+    }
+
+    /// How many attempts before number `index` go to the same candidate.
+    #[inline]
+    pub fn repeat(&self, index: usize) -> u32 {
+        let earlier = self.0[..if self.1 { index } else { 0 }].iter();
+        earlier.filter(|other| other.candidate == self.0[index].candidate).count() as u32
     }
 
     /// Each candidate at its offset, without time-outs. [`Time::NEVER`] leaves one out.

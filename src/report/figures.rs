@@ -254,6 +254,7 @@ pub(super) fn standard(report: &Report) -> Vec<(String, Chart)> {
         );
         add("cost_against_misses", report.tradeoff(index));
         add("miss_share", report.causes(index));
+        add("over_time", report.over_time(index));
         add("latency_tail", tail(report, index));
     }
     let utilization = draw(swept.map_or("scope", |_| x), "utilization", "pool".into());

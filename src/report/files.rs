@@ -85,6 +85,9 @@ impl<'a> Report<'a> {
         if steps.into_iter().any(|step| step.by_time_left.is_some()) {
             folder.add("adaptive.csv", |out| self.write_adaptive(out))?;
         }
+        if self.policies().any(|(.., policy)| !policy.over_time.is_empty()) {
+            folder.add("over_time.csv", |out| self.write_over_time(out))?;
+        }
         if self.points.iter().any(|point| !point.differences.is_empty()) {
             folder.add("differences.csv", |out| self.write_differences(out))?;
         }
@@ -250,7 +253,7 @@ impl<'a> Report<'a> {
 
     /// All results, for programs.
     pub fn json(&self) -> Value {
-        let policy = |policy: &PolicyResult| json!({ "policy": policy.name, "summary": policy.rows, "verdicts": policy.judgements, "unstable_pools": policy.unstable });
+        let policy = |policy: &PolicyResult| json!({ "policy": policy.name, "summary": policy.rows, "verdicts": policy.judgements, "unstable_pools": policy.unstable, "over_time": policy.over_time });
         let point = |point: &PointResult| {
             let policies: Value = point.policies.iter().map(policy).collect();
             json!({ "at": self.place(point), "warmup": point.warmup.secs(), "policies": policies, "differences": point.differences })

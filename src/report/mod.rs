@@ -1,8 +1,10 @@
 //! Results out: terminal tables, CSV files and charts.
 
+mod advice;
 mod bindings;
 pub mod chart;
 mod claims;
+mod export;
 mod figures;
 mod files;
 mod folder;
@@ -10,6 +12,7 @@ mod gantt;
 mod loads;
 mod matches;
 mod notes;
+mod over_time;
 mod plans;
 mod terminal;
 mod text;
@@ -18,7 +21,9 @@ mod timelines;
 mod trace;
 mod tradeoff;
 
+pub use advice::Advice;
 pub use claims::ClaimRow;
+pub use export::configuration;
 pub use figures::chart_of;
 pub use files::Report;
 pub use folder::{Error, Folder, Written, write_file};
@@ -26,4 +31,4 @@ pub use loads::load_table;
 pub use matches::match_table;
 pub use text::{file_name, printable};
 pub use tidy::read_frame;
-pub use trace::trace_table;
+pub use trace::{latency_table, trace_table};

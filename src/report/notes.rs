@@ -1,7 +1,7 @@
 //! What a reader must know besides the figures.
 
 use super::text::{counted, grouped, percent};
-use super::{Report, bindings, plans, tradeoff};
+use super::{Report, bindings, over_time, plans, tradeoff};
 use crate::model::{Allocation, DataSet};
 use crate::sim::Outcome;
 use crate::study::Basis;
@@ -109,6 +109,16 @@ impl Report<'_> {
                 .chain(cut)
                 .chain(short)
                 .chain(tuned)
+                .chain(experiment.model.workflows.iter().zip(&policy.over_time).filter_map(
+                    |(workflow, own)| Some(over_time::recovery(&workflow.name, own.recovery?)),
+                ))
+                .chain(policy.judgements.iter().filter_map(|judged| {
+                    Some(format!(
+                        "A verdict on {} needs about {} records",
+                        judged.workflow,
+                        grouped(judged.records_needed?)
+                    ))
+                }))
                 .chain(plans().filter(|_| self.points.len() == 1).filter_map(|(workflow, _)| {
                     tradeoff::causes(&experiment.model, workflow, policy)
                 }))
@@ -149,6 +159,12 @@ impl Report<'_> {
 pub(super) fn describe_data(data: &DataSet) -> String {
     let kind = if data.synthetic { " is synthetic, and" } else { "" };
     let Some(contexts) = &data.contexts else {
+        if data.anonymous {
+            return format!(
+                "Data set {} cannot show whether a slow request would be slow again; an activity's `persistence` says so.",
+                data.name
+            );
+        }
         return format!(
             "Data set {}{kind} is sampled independently, which hides callers who find every service slow.",
             data.name

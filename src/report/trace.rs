@@ -1,7 +1,8 @@
 //! A trace's summary, as text.
 
 use super::text::{counted, grouped, percent, seconds, table};
-use crate::data::{Layout, ServiceSummary, TraceSummary};
+use crate::data::{Latencies, Layout, ServiceSummary, TraceSummary};
+use crate::engine::Time;
 
 /// Describes a trace, and lists `services` with their figures.
 pub fn trace_table(summary: &TraceSummary, services: &[&ServiceSummary]) -> String {
@@ -54,4 +55,28 @@ pub fn trace_table(summary: &TraceSummary, services: &[&ServiceSummary]) -> Stri
         lines.join("\n"),
         table(&header, &services.iter().map(row).collect::<Vec<_>>(), 1)
     )
+}
+
+/// Lists the first `most` labels of a file of latencies. Records of `timeout` or more have no reply.
+pub fn latency_table(latencies: &Latencies, timeout: Time, most: usize) -> String {
+    let row = |label: &str| {
+        let own = latencies.summary(label, timeout);
+        let times = own
+            .quantiles
+            .into_iter()
+            .chain([own.max])
+            .map(|time| time.map_or("no reply".into(), seconds));
+        [
+            label.replace('\n', " ").chars().take(160).collect(),
+            grouped(own.records),
+            grouped(own.no_reply),
+        ]
+        .into_iter()
+        .chain(times)
+        .collect()
+    };
+    let mut rows: Vec<Vec<String>> = latencies.labels().take(most).map(row).collect();
+    let more = latencies.labels().len() - rows.len();
+    rows.extend((more > 0).then(|| vec![format!("({more} more)")]));
+    table(&["label", "records", "no reply", "p50", "p90", "p99", "p99.9", "slowest"], &rows, 1)
 }

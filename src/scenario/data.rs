@@ -2,7 +2,9 @@
 
 use super::Input;
 use super::field::Field;
-use crate::data::{self, Layout, Missing, Registry, Sampling, Synth, Timeout, Trace};
+use crate::data::{
+    self, Latencies, Layout, Missing, Reading, Registry, Sampling, Synth, Timeout, Trace,
+};
 use crate::engine::Time;
 use crate::model::Holdout;
 use std::collections::{BTreeMap, HashMap};
@@ -20,6 +22,9 @@ enum Origin {
 pub(super) struct Files {
     folder: PathBuf,
     traces: HashMap<Origin, Arc<Trace>>,
+    latencies: HashMap<(PathBuf, Reading), Arc<Latencies>>,
+    /// What a command has read already, for the scenario's one file of latencies.
+    pub given: Option<Arc<Latencies>>,
     arrivals: HashMap<(PathBuf, Option<String>), Arc<[Time]>>,
     pub registries: HashMap<(PathBuf, Option<PathBuf>), Arc<Registry>>,
     /// Digests are worked out beside the reading, since for a large trace they take a while.
@@ -31,6 +36,8 @@ impl Files {
         Files {
             folder: folder.into(),
             traces: HashMap::new(),
+            latencies: HashMap::new(),
+            given: None,
             arrivals: HashMap::new(),
             registries: HashMap::new(),
             read: BTreeMap::new(),
@@ -79,6 +86,14 @@ impl Files {
         self.traces.get(&origin).cloned()
     }
 
+    fn latencies(&mut self, key: (PathBuf, Reading), field: Field) -> Option<Arc<Latencies>> {
+        if let Some(known) = self.given.as_ref().or(self.latencies.get(&key)) {
+            return Some(known.clone());
+        }
+        let read = Latencies::read(&key.0, &key.1).map_err(|error| field.fail_here(error)).ok()?;
+        Some(self.latencies.entry(key).or_insert(Arc::new(read)).clone())
+    }
+
     /// A trace of arrivals: a path, or a table with `path` and `column`.
     pub fn arrivals(&mut self, field: Field) -> Option<Arc<[Time]>> {
         let (path, column) = match field.node.as_text() {
@@ -105,26 +120,50 @@ pub(super) struct Source<'a> {
     pub field: Field<'a>,
     /// `None` if it could not be read, which has been reported.
     pub trace: Option<Arc<Trace>>,
+    /// In place of a trace.
+    pub latencies: Option<Arc<Latencies>>,
     pub sampling: Sampling,
     pub timeout: Timeout,
     pub holdout: Holdout,
 }
 
 pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
-    let table =
-        field.table(&["path", "synthetic", "format", "sampling", "missing", "timeout", "holdout"]);
-    let layout = table
-        .get("format")
-        .and_then(|f| f.word(&[("records", Layout::Records), ("matrix", Layout::Matrix)]));
+    const READING: [&str; 4] = ["unit", "column", "label_column", "outcome_column"];
+    let table = field.table(
+        &[
+            &["path", "synthetic", "format", "sampling", "missing", "timeout", "holdout"],
+            &READING[..],
+        ]
+        .concat(),
+    );
+    let formats =
+        [("records", Some(Layout::Records)), ("matrix", Some(Layout::Matrix)), ("latencies", None)];
+    let format = table.get("format").and_then(|field| field.word(&formats));
+    let [_, column, label_column, outcome_column] =
+        READING.map(|key| table.get(key).map(|field| field.node.plain()));
+    let unit = table.get("unit").and_then(|field| {
+        Reading::parse_unit(field.text()?).map_or_else(|rule| field.refuse(rule), Some)
+    });
+    let (reading, mut trace, mut latencies) =
+        (Reading { unit, column, label_column, outcome_column }, None, None);
     // A path wins over `synthetic`, so that `--set data.NAME.path=...` swaps real data in.
-    let trace =
-        table.get("path").or_else(|| table.one_of(&["path", "synthetic"])).and_then(|given| {
-            let origin = match given.key {
-                "path" => Origin::File(files.path(given)?, layout),
-                _ => Origin::Synthetic(synthetic(given)),
-            };
-            files.trace(origin, given)
-        });
+    match table.get("path").or_else(|| table.one_of(&["path", "synthetic"])) {
+        Some(given) if given.key == "path" => {
+            if let Some(path) = files.path(given) {
+                let known = files.traces.contains_key(&Origin::File(path.clone(), None));
+                match format.map_or_else(
+                    || reading != Reading::default() || !known && Latencies::recognises(&path),
+                    |layout| layout.is_none(),
+                ) {
+                    true => latencies = files.latencies((path, reading), given),
+                    false => trace = files.trace(Origin::File(path, format.flatten()), given),
+                }
+            }
+        }
+        Some(given) => trace = files.trace(Origin::Synthetic(synthetic(given)), given),
+        None => {}
+    }
+    let never = Timeout { from: Time::NEVER, cap: Time::NEVER };
     let mut missing = Missing::Fill;
     table.set(&mut missing, "missing", |f| {
         f.word(&[("fill", Missing::Fill), ("drop", Missing::Drop)])
@@ -133,7 +172,8 @@ pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
         field,
         trace,
         sampling: Sampling::Joint(missing),
-        timeout: Timeout::WSDREAM,
+        timeout: if latencies.is_some() { never } else { Timeout::WSDREAM },
+        latencies,
         holdout: Holdout::Later,
     };
     let samplings = [("joint", source.sampling), ("independent", Sampling::Independent)];
@@ -146,6 +186,12 @@ pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
         true => Some(Holdout::None),
         false => f.word(&[("later", Holdout::Later), ("users", Holdout::Users)]),
     });
+    let about_users = [("sampling", "joint"), ("holdout", "users")]
+        .into_iter()
+        .filter_map(|(key, word)| table.get(key).filter(|field| field.is(word)));
+    about_users
+        .filter(|_| source.latencies.is_some())
+        .for_each(|field| field.fail_here("a file of latencies does not say who called"));
     source
 }
 

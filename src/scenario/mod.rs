@@ -1,5 +1,6 @@
 //! Scenario files: TOML to experiments, with overrides, sweeps and errors that show their place.
 
+mod client;
 mod data;
 mod deadlines;
 mod distribution;
@@ -19,12 +20,13 @@ mod workflow;
 pub use problem::Error;
 pub(crate) use problem::unknown;
 
-use crate::data::read_text;
+use crate::data::{Latencies, read_text};
 use crate::model::{ChartSettings, Claim, Experiment, Point, Warmup, limits};
 use field::{Field, Reader, Table};
 use node::Node;
 use problem::{Problem, Sources};
 use std::path::Path;
+use std::sync::Arc;
 
 /// The most text in a scenario file.
 const LIMIT: u64 = 1 << 26;
@@ -35,6 +37,8 @@ const KEYS: &[&str] = &[
     "replications",
     "warmup",
     "horizon",
+    "window",
+    "faults",
     "parameters",
     "data",
     "registries",
@@ -107,7 +111,18 @@ impl Scenario {
     /// Every problem found, each with its place.
     pub fn parse(text: &str, path: &Path, overrides: &Overrides) -> Result<Scenario, Error> {
         let mut sources = Sources::default();
-        read(text, path, overrides, &mut sources).map_err(|problems| sources.report(problems))
+        read(text, path, overrides, None, &mut sources).map_err(|problems| sources.report(problems))
+    }
+
+    /// The same for a scenario whose one file of `latencies` has been read.
+    pub(crate) fn with_latencies(
+        text: &str,
+        path: &Path,
+        latencies: Arc<Latencies>,
+    ) -> Result<Scenario, Error> {
+        let mut sources = Sources::default();
+        read(text, path, &Overrides::default(), Some(latencies), &mut sources)
+            .map_err(|problems| sources.report(problems))
     }
 }
 
@@ -115,12 +130,14 @@ fn read(
     text: &str,
     path: &Path,
     overrides: &Overrides,
+    latencies: Option<Arc<Latencies>>,
     sources: &mut Sources,
 ) -> Result<Scenario, Vec<Problem>> {
     let mut root = Node::parse(text, sources.add(&path.display().to_string(), text))
         .map_err(|problem| vec![problem])?;
     let sweep = overrides::apply(&mut root, overrides, sources)?;
     let mut files = data::Files::new(path.parent().unwrap_or(Path::new("")));
+    files.given = latencies;
     let (mut points, mut charts, mut claims) = (Vec::new(), Vec::new(), Vec::new());
     for choice in sweep.choices() {
         let (reader, tree) = (Reader::default(), sweep.tree(&root, &choice)?);
@@ -159,8 +176,12 @@ fn experiment(root: Field, top: &Table, files: &mut data::Files) -> Experiment {
         let workflow = field.part("workflows", || workflow::read(name, field, horizon, &mut parts));
         parts.model.workflows.push(workflow);
     }
-    let policies = policies::read(top, &parts);
-    let mut experiment = Experiment { horizon, ..Experiment::new(parts.finish()) };
+    let faults =
+        top.get("faults").and_then(|faults| faults.list(|fault| client::fault(fault, &parts)));
+    parts.model.disruptions = faults.unwrap_or_default();
+    let (policies, window) =
+        (policies::read(top, &parts), top.get("window").and_then(Field::duration));
+    let mut experiment = Experiment { horizon, window, ..Experiment::new(parts.finish()) };
     if !policies.is_empty() {
         experiment.policies = policies;
     }

@@ -5,14 +5,15 @@ use super::distribution;
 use super::field::{Field, Lookup, Table};
 use super::problem::unknown;
 use super::registry::Registries;
+use crate::data::Latencies;
 use crate::engine::Time;
 use crate::model::{Activity, Change, DataSet, Distribution, Generator, Model, Pool, Service};
 use indexmap::IndexMap;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// A data set's place in `[data]`, and a service's number in it.
-type Traced = (usize, u32);
+/// A data set's place in `[data]`, and a service's number or label in it.
+type Traced = (usize, Result<u32, String>);
 
 #[derive(Clone)]
 struct ServiceEntry<'a> {
@@ -118,6 +119,7 @@ impl<'a, 'f> Parts<'a, 'f> {
             "pool",
             "cost",
             "failure",
+            "error",
             "compensation",
             "changes",
             "estimate",
@@ -153,6 +155,12 @@ impl<'a, 'f> Parts<'a, 'f> {
         }
         table.set(&mut entry.service.cost, "cost", Field::number);
         table.set(&mut entry.service.failure, "failure", Field::share);
+        if let Some(error) = table.get("error") {
+            let own = error.node.entries().map(|_| error.table(&["chance", "after"]));
+            let chance = own.as_ref().map_or(Some(error), |own| own.require("chance"));
+            entry.service.error = chance.and_then(Field::share).unwrap_or(0.0);
+            entry.service.error_time = own.and_then(|own| own.get("after")?.duration());
+        }
         entry.service.compensation = table.get("compensation").and_then(Field::number);
         entry.service.estimate = table.get("estimate").and_then(Field::duration);
         entry.service.sandbox = table.get("sandbox").map(super::serving::sandbox);
@@ -168,7 +176,8 @@ impl<'a, 'f> Parts<'a, 'f> {
         name: &str,
         field: Field<'a>,
     ) -> (Activity, Vec<String>, Option<usize>) {
-        let table = field.table(&["services", "compensation", "scale", "escalation_cost"]);
+        let table =
+            field.table(&["services", "compensation", "scale", "escalation_cost", "persistence"]);
         let services = table.require("services").and_then(|list| {
             if list.node.entries().is_some() {
                 return self
@@ -185,6 +194,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         });
         let mut activity = Activity::new(name, Vec::new());
         activity.escalation = table.get("escalation_cost").and_then(Field::number);
+        table.set(&mut activity.persistence, "persistence", Field::share);
         table.set(&mut activity.scale, "scale", Field::positive);
         table.set(&mut activity.compensation, "compensation", Field::number);
         let (services, drawn) = services.unwrap_or_default();
@@ -201,8 +211,16 @@ impl<'a, 'f> Parts<'a, 'f> {
     }
 
     fn split(&self, name: &str) -> Option<Traced> {
-        let (set, number) = name.rsplit_once('/')?;
-        Some((self.sources.get_index_of(set)?, number.parse().ok()?))
+        let labelled =
+            self.sources.iter().enumerate().filter(|(_, (_, source))| source.trace.is_none());
+        let mut labelled = labelled.filter_map(|(set, (own, _))| match name.strip_prefix(own)? {
+            "" => Some((set, Err(Latencies::ALL.into()))),
+            rest => Some((set, Err(rest.strip_prefix('/')?.into()))),
+        });
+        labelled.next().or_else(|| {
+            let (set, number) = name.rsplit_once('/')?;
+            Some((self.sources.get_index_of(set)?, Ok(number.parse().ok()?)))
+        })
     }
 
     /// A service of a data set, such as `ws/15`. `others` are what the name could also have been.
@@ -220,13 +238,23 @@ impl<'a, 'f> Parts<'a, 'f> {
             return self.unknown(kind, name, known.iter().map(String::as_str));
         };
         let (source, name) = (&self.sources[set], self.sources[set].field.key);
+        let number = match (number, &source.latencies) {
+            (Ok(number), _) => number,
+            (Err(label), Some(latencies)) if !latencies.has(&label) => {
+                return Err(Some(format!(
+                    "data set `{name}`: {}",
+                    unknown("label", &label, latencies.labels().take(1_000))
+                )));
+            }
+            (label, _) => return Ok((set, label)),
+        };
         let lacking = source.trace.iter().filter(|trace| !trace.has_service(number));
         match lacking.flat_map(|trace| trace.services()).min_by_key(|other| other.abs_diff(number))
         {
             Some(near) => Err(Some(format!(
                 "data set `{name}` has no records of service {number}; the nearest is `{name}/{near}`"
             ))),
-            None => Ok((set, number)),
+            None => Ok((set, Ok(number))),
         }
     }
 
@@ -237,7 +265,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         }
         let defined = self.activities.get(name).cloned();
         if defined.is_none() && !self.services.contains_key(name) {
-            self.traced(
+            let _known = self.traced(
                 name,
                 "activity or service",
                 self.activities.keys().chain(self.services.keys()).copied(),
@@ -271,6 +299,33 @@ impl<'a, 'f> Parts<'a, 'f> {
         }
     }
 
+    /// The service that a fault names, or all those of the pool that it names.
+    pub fn named_services(&self, name: &str) -> Lookup<Vec<usize>> {
+        let Model { services, pools, .. } = &self.model;
+        let named = |&index: &usize| {
+            services[index].name == name
+                || services[index].pool.is_some_and(|pool| pools[pool].name == name)
+        };
+        let found: Vec<usize> = (0..services.len()).filter(named).collect();
+        let known = services
+            .iter()
+            .map(|service| service.name.as_str())
+            .chain(pools.iter().map(|pool| pool.name.as_str()));
+        if found.is_empty() {
+            self.unknown("service or pool in use", name, known)
+        } else {
+            Ok(found)
+        }
+    }
+
+    pub fn named_workflow(&self, name: &str) -> Lookup<usize> {
+        let names = self.model.workflows.iter().map(|workflow| workflow.name.as_str());
+        names
+            .clone()
+            .position(|own| own == name)
+            .map_or_else(|| self.unknown("workflow", name, names), Ok)
+    }
+
     /// The entries of `[pools]` that are in use and say how they are run.
     pub fn pool_tables(&self) -> impl Iterator<Item = (usize, &Table<'a>)> {
         let ruled = self
@@ -295,6 +350,12 @@ impl<'a, 'f> Parts<'a, 'f> {
         let Some(source) = self.sources.get(name) else {
             return self.unknown("data set", name, self.sources.keys().copied());
         };
+        if let Some(latencies) = source.latencies.clone() {
+            return Ok(latencies
+                .labels()
+                .map(|label| self.service(&format!("{name}/{label}")))
+                .collect());
+        }
         let trace = source.trace.clone().ok_or(None)?;
         Ok(trace.services().map(|number| self.service(&format!("{name}/{number}"))).collect())
     }
@@ -345,13 +406,32 @@ impl<'a, 'f> Parts<'a, 'f> {
     /// Gives traced services their records, now that it is known which are replayed together.
     pub fn finish(mut self) -> Model {
         for (set, (name, source)) in self.sources.iter().enumerate() {
+            let used = || self.traced.iter().filter(|(_, (from, _))| *from == set);
+            if let Some(latencies) = source.latencies.as_ref().filter(|_| used().next().is_some()) {
+                for (index, label) in used()
+                    .filter_map(|(index, (_, own))| Some((*index, own.as_ref().err()?)))
+                    .filter(|(_, label)| latencies.has(label))
+                {
+                    let recorded = latencies.replay(
+                        label,
+                        source.timeout.from,
+                        source.holdout,
+                        self.model.data.len(),
+                    );
+                    self.model.services[index].time = Distribution::Trace(Arc::new(recorded));
+                }
+                self.model.data.push(DataSet {
+                    name: (*name).into(),
+                    holdout: source.holdout,
+                    anonymous: true,
+                    ..DataSet::default()
+                });
+            }
             let Some(trace) = &source.trace else { continue };
-            let used = self
-                .traced
-                .iter()
-                .filter(|(_, (from, number))| *from == set && trace.has_service(*number));
+            let numbered =
+                used().filter_map(|(index, (_, own))| Some((*index, *own.as_ref().ok()?)));
             let (indices, numbers): (Vec<usize>, Vec<u32>) =
-                used.map(|&(index, (_, number))| (index, number)).unzip();
+                numbered.filter(|&(_, number)| trace.has_service(number)).unzip();
             if numbers.is_empty() {
                 continue;
             }

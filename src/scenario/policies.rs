@@ -2,10 +2,10 @@
 
 use super::field::{Field, Table};
 use super::parts::Parts;
-use super::serving;
+use super::{client, serving};
 use crate::engine::Time;
 use crate::model::{
-    Annealing, Choice, Invoke, Losers, Method, Planning, PolicySettings, Shift, Strategy,
+    Annealing, Choice, Client, Invoke, Losers, Method, Planning, PolicySettings, Shift, Strategy,
 };
 
 pub(super) fn read(top: &Table, parts: &Parts) -> Vec<PolicySettings> {
@@ -26,10 +26,15 @@ fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
         "escalate",
         "admission",
         "pools",
+        "replicas",
+        "timeout",
+        "retry",
+        "budget",
     ]);
     let mut policy = PolicySettings::new(name, Invoke::First);
     policy.select = table.get("select").and_then(super::selection::read);
-    table.set(&mut policy.invoke, "invoke", invoke);
+    table.set(&mut policy.invoke, "invoke", |field| invoke(field, &mut policy.client));
+    client::apply(&table, &mut policy.client);
     let losers = [("run", Losers::Run), ("dequeue", Losers::Dequeue), ("abort", Losers::Abort)];
     table.set(&mut policy.losers, "losers", |field| field.word(&losers));
     policy.deadlines = super::deadlines::read(&table, parts);
@@ -57,23 +62,33 @@ fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
     }
     let transits =
         parts.model.activities.iter().enumerate().filter(|(_, activity)| activity.transit);
-    policy.invoke_by_activity.extend(transits.map(|(index, _)| (index, Invoke::First)));
+    for (index, _) in transits {
+        policy.invoke_by_activity.insert(index, Invoke::First);
+        policy.client_by_activity.insert(index, Client::PLAIN);
+    }
     for (name, field) in table.named("activities") {
-        let invoke = field.table(&["invoke"]).require("invoke").and_then(invoke);
-        policy
-            .invoke_by_activity
-            .extend(field.found_at_key(parts.named_activity(name)).zip(invoke));
+        let (own, mut client) =
+            (field.table(&[&["invoke"], &client::KEYS[..]].concat()), policy.client);
+        let invoke = own.get("invoke").and_then(|field| {
+            (client.hedge_chance, client.hedge_only_idle) = (1.0, false);
+            invoke(field, &mut client)
+        });
+        client::apply(&own, &mut client);
+        let activity = field.found_at_key(parts.named_activity(name));
+        policy.invoke_by_activity.extend(activity.zip(invoke));
+        policy.client_by_activity.extend(activity.zip(Some(client)));
     }
     policy
 }
 
-fn invoke(field: Field) -> Option<Invoke> {
+fn invoke(field: Field, client: &mut Client) -> Option<Invoke> {
     Some(
         match field.kind(&[
             "first",
             "parallel",
             "sequential",
             "schedule",
+            "hedge",
             "staggered",
             "dynamic",
             "adaptive",
@@ -91,6 +106,7 @@ fn invoke(field: Field) -> Option<Invoke> {
             ("schedule", None) => {
                 return field.refuse("needs offsets, as in { schedule = [0, \"300ms\"] }");
             }
+            ("hedge", settings) => Invoke::Hedge(client::hedge(settings, client)?),
             ("first", settings) => {
                 settings.map(|settings| settings.table(&[]));
                 Invoke::First

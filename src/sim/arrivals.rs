@@ -4,7 +4,7 @@ use super::Options;
 use super::sampler::{Draw, Sampler};
 use super::tally::Phase;
 use crate::engine::{Key, Stream, Time, exponential};
-use crate::model::{Arrivals, RateStep, Workflow};
+use crate::model::{Arrivals, Pace, RateStep, Workflow};
 
 /// How many arrivals of an open stream are drawn at a time.
 const BLOCK: usize = 128;
@@ -59,6 +59,7 @@ pub(super) struct Source<'a> {
     block: Vec<Time>,
     taken: usize,
     start: Time,
+    surges: Pace,
     /// The root of its instances' keys.
     pub key: Key,
     /// The number of the next instance.
@@ -74,7 +75,7 @@ pub(super) struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(workflow: &'a Workflow, replication: Key, options: Options) -> Self {
+    pub fn new(workflow: &'a Workflow, surges: Pace, replication: Key, options: Options) -> Self {
         let (key, start) = (replication.named(&workflow.name), workflow.start);
         let process = match &workflow.arrivals {
             Arrivals::Alone => Process::Alone,
@@ -95,6 +96,7 @@ impl<'a> Source<'a> {
             block: Vec::new(),
             taken: 0,
             start,
+            surges,
             key,
             number: 0,
             measured: 0,
@@ -125,6 +127,7 @@ impl<'a> Source<'a> {
     #[inline(never)]
     fn draw_block(&mut self) {
         let mut time = self.block.last().copied().unwrap_or(self.start);
+        let mut last = (time, time);
         let (block, first, mut stream) = (&mut self.block, self.taken == 0, self.stream.clone());
         block.clear();
         match &mut self.process {
@@ -144,6 +147,11 @@ impl<'a> Source<'a> {
                 Some(time)
             })),
             Process::Closed(_) => {}
+        }
+        // A surge shortens the gaps.
+        for time in block.iter_mut().take(if self.surges.is_even() { 0 } else { BLOCK }) {
+            last = (*time, last.1 + self.surges.stretch(last.1, *time - last.0));
+            *time = last.1;
         }
         self.done |= block.is_empty() && !matches!(self.process, Process::Closed(_));
         (self.stream, self.taken) = (stream, 0);

@@ -7,7 +7,7 @@ use super::sampler::Draw;
 use super::tally::Phase;
 use crate::engine::{Handle, Time};
 use crate::model::Response;
-use crate::policy::Attempt;
+use crate::policy::Schedule;
 
 /// What a call has for the time of its start, while a station has it and before it reaches its pool.
 pub(super) const AT_STATION: Time = Time(u64::MAX - 2);
@@ -51,7 +51,9 @@ pub(super) struct Visit<'a> {
     pub opening: Opening,
     pub waiter: Waiter,
     pub rank: u64,
-    pub attempts: &'a [Attempt],
+    pub schedule: &'a Schedule,
+    /// Whether a client's rules decide its calls.
+    pub ruled: bool,
     pub launched: u32,
     /// The calls that could still bring a reply.
     pub hopes: u32,
@@ -74,6 +76,8 @@ pub(super) struct Call {
     pub limit: Time,
     pub due: Time,
     pub phase: Phase,
+    /// Whether its caller is told when it ends without a reply.
+    pub errs: bool,
     pub links: Links,
 }
 
@@ -99,6 +103,7 @@ impl Call {
             limit: Time::NEVER,
             due: opening.due,
             phase: opening.phase,
+            errs: false,
             links: Links::NONE,
         }
     }

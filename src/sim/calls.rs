@@ -1,6 +1,7 @@
 //! Visits and their calls, event by event.
 
 use super::call::{AT_STATION, Call, Closed, Open, Opening, Reply, UNSENT, Visit, Waiter};
+use super::client::Clients;
 use super::escalation::Guard;
 use super::event::{Event, Packed};
 use super::instance::Outcome;
@@ -14,12 +15,13 @@ use crate::model::{Losers, Removal, Response};
 use crate::policy::{Attempt, Schedule};
 
 pub(super) struct Calls<'a> {
-    program: &'a Program<'a>,
+    pub program: &'a Program<'a>,
+    pub clients: Clients,
     pub calendar: Calendar<Packed>,
     pub counters: Counters,
     pub pools: Vec<Pool>,
     pub stations: Stations<'a>,
-    visits: Slab<Visit<'a>>,
+    pub visits: Slab<Visit<'a>>,
     pub calls: Slab<Call>,
     /// Each visit's calls, by attempt. It is kept only if calls can be `taken_back`.
     launched: Vec<Vec<Handle>>,
@@ -37,6 +39,7 @@ impl<'a> Calls<'a> {
     pub fn new(program: &'a Program<'a>) -> Self {
         Calls {
             program,
+            clients: Clients::default(),
             calendar: Calendar::default(),
             counters: Counters::new(program),
 
@@ -67,14 +70,26 @@ impl<'a> Calls<'a> {
         waiter: Waiter,
         rank: u64,
     ) -> Open {
-        let attempts = schedule.attempts();
-        let visit =
-            Visit { opening, waiter, rank, attempts, launched: 0, hopes: 0, admitted: false };
+        let (attempts, ruled) =
+            (schedule.attempts(), self.program.steps[waiter.step as usize].client.is_some());
+        let visit = Visit {
+            opening,
+            waiter,
+            rank,
+            schedule,
+            ruled,
+            launched: 0,
+            hopes: 0,
+            admitted: false,
+        };
         let visit = self.visits.insert(visit);
         if self.taken_back && self.launched.len() < self.visits.peak() {
             self.launched.push(Vec::new());
         }
         let due = opening.start + attempts.first().map_or(Time::ZERO, |first| first.offset);
+        if ruled {
+            self.begin_ruled(visit.index(), due);
+        }
         self.calendar.push(Class::Arrival.at(due, rank), Event::Launch(visit).pack());
         Open::Visit(visit)
     }
@@ -153,10 +168,14 @@ impl<'a> Calls<'a> {
     pub fn launch(&mut self, handle: Handle, now: Time) -> Option<Closed> {
         if !self.visits.holds(handle) {
             return None;
+        } else if self.visits[handle.index()].ruled {
+            return self.launch_ruled(handle, now);
         }
         loop {
             let visit = &self.visits[handle.index()];
-            let Some(attempt) = visit.attempts.get(visit.launched as usize) else { break };
+            let Some(attempt) = visit.schedule.attempts().get(visit.launched as usize) else {
+                break;
+            };
             let due = visit.opening.start + attempt.offset;
             if due > now {
                 self.calendar
@@ -164,20 +183,22 @@ impl<'a> Calls<'a> {
                 self.sweep();
                 return None;
             }
-            self.call(handle, attempt, now);
+            self.call(handle, attempt, visit.schedule.repeat(visit.launched as usize), now);
         }
         self.give_up_if_hopeless(handle, now)
     }
 
     #[inline(always)]
-    fn call(&mut self, handle: Handle, attempt: &Attempt, now: Time) {
+    pub fn call(&mut self, handle: Handle, attempt: &Attempt, repeat: u32, now: Time) {
         let visit = &mut self.visits[handle.index()];
         let (number, limit) = (visit.launched, now + attempt.timeout);
         let rank = visit.rank | Ranks::attempt(number);
         visit.launched += 1;
-        let call = Call::new(self.program, &visit.opening, attempt.candidate as u32, rank, now);
-        let call = self.calls.insert(Call { visit: handle, limit, ..call });
-        self.stations.note_draw(call, visit.opening.draw);
+        let opening = Opening { draw: visit.opening.draw.repeated(repeat), ..visit.opening };
+        let call = Call::new(self.program, &opening, attempt.candidate as u32, rank, now);
+        let errs = visit.ruled && self.program.sites[call.site as usize].errs(opening.draw);
+        let call = self.calls.insert(Call { visit: handle, limit, errs, ..call });
+        self.stations.note_draw(call, opening.draw);
         if self.taken_back {
             self.launched[handle.index() as usize].push(call);
         }
@@ -214,7 +235,7 @@ impl<'a> Calls<'a> {
         if !self.calls.holds(handle) {
             return None;
         }
-        let Call { visit, waiter, site, response, entered, limit, due, phase, .. } =
+        let Call { visit, waiter, site, response, entered, limit, due, phase, errs, rank, .. } =
             self.calls[handle.index()];
         self.retire(handle.index(), now);
         if waiter.instance != NONE {
@@ -229,35 +250,59 @@ impl<'a> Calls<'a> {
             return Some(self.close(visit.index(), now, Ok(now)));
         }
         self.counters.at(site, phase).surplus(response.replies());
+        if wanted && errs {
+            // Its time-out is void.
+            let own = &mut self.visits[visit.index()];
+            own.hopes -= 1;
+            self.clients.void(visit.index(), rank);
+            return self.go_on(visit, true, true, now);
+        }
         // A caller with a time-out cannot know that the work has ended in silence, and waits on.
         if !wanted || limit != Time::NEVER {
             return None;
         }
-        self.visits[visit.index()].hopes -= 1;
-        self.give_up_if_hopeless(visit, now)
+        self.lose_hope(visit, false, now)
+    }
+
+    /// One call can no longer bring a reply, which its caller may be `told`.
+    #[inline(always)]
+    fn lose_hope(&mut self, visit: Handle, told: bool, now: Time) -> Option<Closed> {
+        let own = &mut self.visits[visit.index()];
+        own.hopes -= 1;
+        if own.ruled {
+            self.go_on(visit, false, told, now)
+        } else {
+            self.give_up_if_hopeless(visit, now)
+        }
     }
 
     pub fn time_out(&mut self, visit: Handle, attempt: u32, now: Time) -> Option<Closed> {
-        if !self.visits.holds(visit) {
+        if !self.visits.holds(visit)
+            || self.visits[visit.index()].ruled && self.clients.is_void(visit.index(), attempt)
+        {
             return None;
         }
         if self.program.policy.losers != Losers::Run {
             let call = self.launched[visit.index() as usize][attempt as usize];
             self.abandon(&[call], now);
         }
-        self.visits[visit.index()].hopes -= 1;
-        self.give_up_if_hopeless(visit, now)
+        self.lose_hope(visit, true, now)
     }
 
     #[inline(always)]
     fn give_up_if_hopeless(&mut self, handle: Handle, now: Time) -> Option<Closed> {
         let visit = &self.visits[handle.index()];
-        if visit.hopes > 0 || (visit.launched as usize) < visit.attempts.len() {
+        if visit.hopes > 0 || (visit.launched as usize) < visit.schedule.attempts().len() {
             return None;
         }
+        Some(self.give_up(handle.index(), now))
+    }
+
+    pub fn give_up(&mut self, index: u32, now: Time) -> Closed {
+        let visit = &self.visits[index];
         let rejected = visit.launched > 0 && !visit.admitted;
         let outcome = if rejected { Outcome::Rejected } else { Outcome::Failed };
-        Some(self.close(handle.index(), now, Err((now, outcome))))
+        self.close(index, now, Err((now, outcome)))
     }
 
     #[inline(always)]

@@ -3,8 +3,9 @@
 use super::escalation::Guard;
 use super::instance::{Ended, Instance, Outcome};
 use super::program::Graph;
-use super::tally::{Phase, StepTally, WorkflowTally};
+use super::tally::{Phase, StepTally, WindowTally, WorkflowTally};
 use crate::engine::Time;
+use crate::model::limits;
 
 /// Latencies are recorded in blocks, so that the histogram's cache misses overlap.
 const BLOCK: usize = 256;
@@ -70,6 +71,11 @@ impl<'a> Ledger<'a> {
                     (*runs + 1, *misses + u64::from(outcome(instance) != Outcome::OnTime));
             }
         }
+        if let Some(length) = graph.window {
+            instances
+                .iter()
+                .for_each(|instance| self.count_in_window(instance, outcome(instance), length));
+        }
         if let Some(ended) = &mut ended {
             for instance @ &Instance { workflow, number, arrival, end, cause, .. } in instances {
                 let outcome = outcome(instance);
@@ -79,6 +85,20 @@ impl<'a> Ledger<'a> {
                 ended(&Ended { workflow: workflow as usize, number, arrival, end, outcome, cause });
             }
         }
+    }
+
+    #[inline(never)]
+    fn count_in_window(&mut self, instance: &Instance, outcome: Outcome, length: Time) {
+        let (index, windows) = (
+            (instance.arrival.0 / length.0).min(limits::WINDOWS) as usize,
+            &mut self.tally.windows,
+        );
+        windows.resize(windows.len().max(index + 1), WindowTally::default());
+        let (window, completed) = (&mut windows[index], instance.outcome == Outcome::OnTime);
+        window.arrived += 1;
+        window.on_time += u64::from(outcome == Outcome::OnTime);
+        window.completed += u64::from(completed);
+        window.latency += if completed { instance.latency().0.into() } else { 0 };
     }
 
     /// Counts what is thrown away with an escalated instance.

@@ -12,6 +12,7 @@
 mod arrivals;
 mod call;
 mod calls;
+mod client;
 mod cohort;
 mod direct;
 mod escalation;
@@ -34,7 +35,8 @@ mod tally;
 
 pub use instance::{Ended, Outcome};
 pub use tally::{
-    CallTally, PoolTally, Spending, StateTally, StepTally, Stretch, Tally, WorkflowTally,
+    CallTally, PoolTally, Spending, StateTally, StepTally, Stretch, Tally, WindowTally,
+    WorkflowTally,
 };
 
 use crate::engine::{Key, Time};
@@ -56,6 +58,8 @@ pub struct Options {
     pub run_ahead: bool,
     /// How many of each pool's first stretches of work are kept. It changes no other result.
     pub stretches: usize,
+    /// The length of the windows in which instances are also counted, by their arrival.
+    pub window: Option<Time>,
 }
 
 impl Default for Options {
@@ -66,6 +70,7 @@ impl Default for Options {
             sustain_load: false,
             run_ahead: true,
             stretches: 0,
+            window: None,
         }
     }
 }

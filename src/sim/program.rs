@@ -6,7 +6,7 @@ use super::sampler::ContextPicker;
 use super::site::{Site, repeated_calls};
 use super::{Error, Options};
 use crate::engine::{Chance, Key, Time};
-use crate::model::{Flow, Model, Task, Workflow};
+use crate::model::{Client, Effect, Flow, Model, Task, Workflow};
 use crate::policy::{Deadlines, Invocation, Policy};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -44,6 +44,8 @@ pub(super) struct Graph<'a> {
     pub apart: bool,
     pub deadline: Time,
     pub escalates: bool,
+    /// The length of the windows of results over time.
+    pub window: Option<Time>,
     pub pools: Vec<usize>,
     /// Set if a verdict needs misses by context.
     pub contexts: Option<ContextPicker<'a>>,
@@ -61,6 +63,9 @@ pub(super) struct Step<'a> {
     /// on the visit that exceeds it most.
     pub usual: Option<Time>,
     pub invocation: &'a Invocation,
+    /// Set if more than the schedule decides its calls.
+    pub client: Option<&'a Client>,
+    pub services: usize,
     /// The workflow's deadline.
     pub deadline: Time,
     /// Set if its instances can be escalated.
@@ -133,7 +138,15 @@ impl<'a> Program<'a> {
             policy.pools.iter().map(|pool| !pool.is_plain() || options.stretches > 0).collect();
         let sandboxed = model.services.iter().filter(|service| service.sandbox.is_some());
         sandboxed.filter_map(|service| service.pool).for_each(|pool| program.managed[pool] = true);
+        for fault in &model.disruptions {
+            let Effect::Stall(services) = &fault.effect else { continue };
+            services
+                .iter()
+                .filter_map(|&service| model.services[service].pool)
+                .for_each(|pool| program.managed[pool] = true);
+        }
         let ahead = options.run_ahead
+            && model.disruptions.is_empty()
             && options.horizon.is_none()
             && !policy.escalates()
             && policy.in_flight.is_none();
@@ -170,6 +183,9 @@ impl<'a> Program<'a> {
                 apart: apart[program.workflows.len()],
                 deadline: workflow.deadline.unwrap_or(Time::NEVER),
                 escalates: policy.deadlines[program.workflows.len()].is_some(),
+                window: options
+                    .window
+                    .filter(|&window| window > Time::ZERO && !workflow.arrivals.is_alone()),
                 pools: model.pools_of(workflow),
                 contexts: judged.and_then(|(data, _)| ContextPicker::new(data)),
             });
@@ -213,6 +229,8 @@ impl<'a> Program<'a> {
                     counts: !activity.transit,
                 }),
                 invocation: &invocations[step],
+                client: run_ahead::rules(model, self.policy, index, &invocations[step]),
+                services: activity.services.len(),
             });
             let visit = Key::default().named(&activity.name).with(occurrences.next(index));
             let mut listings = Occurrences::default();
@@ -224,7 +242,7 @@ impl<'a> Program<'a> {
                     index,
                     (workflow, deadlines.is_some()),
                     repeated,
-                    visit.named(&service.name).with(listings.next(index)),
+                    (visit, visit.named(&service.name).with(listings.next(index))),
                 ));
             }
         }

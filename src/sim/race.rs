@@ -80,9 +80,12 @@ impl Race {
                 }
             }
             let site = &program.sites[site as usize + attempt.candidate];
-            let from = calls.len();
+            let (from, repeat) = (calls.len(), schedule.repeat(number as usize));
             calls.extend(waiting.iter().map(|&visit| {
-                (visit, site.respond(racers[visit].draw, racers[visit].start + offset))
+                (
+                    visit,
+                    site.respond(racers[visit].draw.repeated(repeat), racers[visit].start + offset),
+                )
             }));
             for &(visit, response) in &calls[from..] {
                 let racer = &mut racers[visit];

@@ -5,7 +5,7 @@
 //! order in which they enter it.
 
 use super::program::NONE;
-use crate::model::{Arrivals, Distribution, Flow, Model, Service, Workflow};
+use crate::model::{Arrivals, Client, Distribution, Flow, Model, Service, Workflow};
 use crate::policy::{Invocation, Policy, Schedule};
 
 /// How a step's visits are simulated.
@@ -19,6 +19,24 @@ pub(super) enum Mode {
     Calendar { single: u32 },
 }
 
+/// The rules of a step, unless its schedule alone decides its calls. An error hastens the next call,
+/// so services that have errors bring rules with them.
+pub(super) fn rules<'a>(
+    model: &Model,
+    policy: &'a Policy,
+    activity: usize,
+    invocation: &Invocation,
+) -> Option<&'a Client> {
+    let errs = model.activities[activity]
+        .services
+        .iter()
+        .any(|&service| model.services[service].error > 0.0);
+    policy
+        .rules(activity)
+        .or((errs && invocation.fixed().and_then(Schedule::single).is_none())
+            .then_some(&Client::PLAIN))
+}
+
 /// The mode of each step of each workflow. Without `ahead`, all are on the calendar.
 pub(super) fn modes(
     model: &Model,
@@ -26,18 +44,15 @@ pub(super) fn modes(
     managed: &[bool],
     ahead: bool,
 ) -> Vec<Vec<Mode>> {
-    let on_calendar = |invocation: &Invocation| Mode::Calendar {
-        single: invocation.fixed().and_then(Schedule::single).map_or(NONE, |single| single as u32),
+    let steps = |(index, workflow)| {
+        let mut steps = Steps { model, policy, index, workflow, managed, modes: Vec::new() };
+        let on_calendar = |step| Mode::Calendar {
+            single: steps.single(step).map_or(NONE, |single| single as u32),
+        };
+        steps.modes = (0..workflow.steps().len()).map(on_calendar).collect();
+        steps
     };
-    let mut workflows: Vec<_> = (model.workflows.iter().zip(&policy.invocations))
-        .map(|(workflow, invocations)| Steps {
-            model,
-            workflow,
-            invocations,
-            managed,
-            modes: invocations.iter().map(on_calendar).collect(),
-        })
-        .collect();
+    let mut workflows: Vec<_> = model.workflows.iter().enumerate().map(steps).collect();
     if ahead {
         let mut entrances = vec![Entrances::default(); model.pools.len()];
         let streams = workflows.iter().filter(|steps| !steps.workflow.arrivals.is_alone());
@@ -73,20 +88,34 @@ struct Entrances {
 struct Steps<'a> {
     model: &'a Model,
     workflow: &'a Workflow,
-    invocations: &'a [Invocation],
+    index: usize,
+    policy: &'a Policy,
     managed: &'a [bool],
     modes: Vec<Mode>,
 }
 
 impl<'a> Steps<'a> {
+    fn is_ruled(&self, step: usize) -> bool {
+        rules(
+            self.model,
+            self.policy,
+            self.workflow.steps()[step],
+            &self.policy.invocations[self.index][step],
+        )
+        .is_some()
+    }
+
     fn single(&self, step: usize) -> Option<usize> {
-        self.invocations[step].fixed().and_then(Schedule::single)
+        self.policy.invocations[self.index][step]
+            .fixed()
+            .and_then(Schedule::single)
+            .filter(|_| !self.is_ruled(step))
     }
 
     /// The services that the policy can call at `step`.
     fn called(&self, step: usize) -> Vec<&'a Service> {
         let listed = &self.model.activities[self.workflow.steps()[step]].services;
-        let candidates = self.invocations[step].candidates(listed.len()).into_iter();
+        let candidates = self.policy.candidates(self.model, self.index, step).into_iter();
         candidates.map(|candidate| &self.model.services[listed[candidate]]).collect()
     }
 
@@ -113,7 +142,9 @@ impl<'a> Steps<'a> {
             && !self.workflow.flow().forks()
             && steps.clone().all(|step| self.single(step).is_some());
         for step in steps {
-            if alone && one_call_at_a_time || self.called(step).iter().all(|s| s.pool.is_none()) {
+            if alone && one_call_at_a_time
+                || !self.is_ruled(step) && self.called(step).iter().all(|s| s.pool.is_none())
+            {
                 let free = |candidate| Mode::Single { candidate: candidate as u32, queues: false };
                 self.modes[step] = self.single(step).map_or(Mode::Race, free);
             }

@@ -17,6 +17,14 @@ pub(super) struct Draw {
 }
 
 impl Draw {
+    /// The bits of `round` from here up count earlier calls of the visit to the same service.
+    pub const REPEAT: u32 = 48;
+
+    #[inline(always)]
+    pub fn repeated(self, repeat: u32) -> Draw {
+        Draw { round: self.round | u64::from(repeat) << Draw::REPEAT, ..self }
+    }
+
     #[inline(always)]
     pub fn stream(&self, purpose: Key) -> Stream {
         self.key.join(purpose).round(self.round).stream()

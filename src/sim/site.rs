@@ -3,7 +3,7 @@
 use super::program::NONE;
 use super::sampler::{Draw, Sampler};
 use crate::engine::{Chance, Key, Time};
-use crate::model::{Activity, Flow, Model, Response, Workflow};
+use crate::model::{Activity, Flow, Model, Pace, Response, Workflow};
 use std::collections::HashMap;
 
 /// How a service behaves from some instant on.
@@ -20,10 +20,22 @@ pub(super) struct Site<'a> {
     /// Whether a draw from the first sampler is all there is to a call.
     plain: bool,
     purpose: Key,
+    /// The key of what all calls of a visit share.
+    pub visit: Key,
+    odd: Box<Odd>,
     pub pool: u32,
     pub service: u32,
     pub job: SiteJob,
     pub cold: Option<Box<Cold<'a>>>,
+}
+
+/// What most services lack.
+struct Odd {
+    persistence: Chance,
+    /// The chance of an error, and its work.
+    error: (Chance, Option<Time>),
+    slowdowns: Pace,
+    stalls: Pace,
 }
 
 /// What a pool's policy may know of the site's calls.
@@ -59,7 +71,7 @@ impl<'a> Site<'a> {
         index: usize,
         (workflow, escalates): (&Workflow, bool),
         repeated: bool,
-        purpose: Key,
+        (visit, purpose): (Key, Key),
     ) -> Self {
         let service = &model.services[index];
         let behaviour = |from: Time| {
@@ -68,14 +80,29 @@ impl<'a> Site<'a> {
                 from,
                 sampler: Sampler::new(time, &model.data, repeated),
                 scale: scale * activity.scale,
-                failure: Chance::new(failure),
+                // Errors are drawn apart.
+                failure: Chance::new(if service.error > 0.0 {
+                    ((failure - service.error) / (1.0 - service.error).max(1e-300)).clamp(0.0, 1.0)
+                } else {
+                    failure
+                }),
             }
         };
         let (first, later): (_, Vec<_>) = (
             behaviour(Time::ZERO),
             service.changes.iter().map(|change| behaviour(change.at)).collect(),
         );
-        let plain = later.is_empty() && first.scale == 1.0 && first.failure == Chance::NONE;
+        let odd = Box::new(Odd {
+            persistence: Chance::new(activity.persistence),
+            error: (Chance::new(service.error), service.error_time),
+            slowdowns: model.slowdowns(index),
+            stalls: model.stalls(index),
+        });
+        let plain = later.is_empty()
+            && first.scale == 1.0
+            && [first.failure, odd.persistence, odd.error.0] == [Chance::NONE; 3]
+            && odd.slowdowns.is_even()
+            && odd.stalls.is_even();
         let sampler = |time| Sampler::new(time, &[], false);
         let cold = service.sandbox.as_ref().map(|sandbox| {
             Box::new(Cold {
@@ -101,6 +128,8 @@ impl<'a> Site<'a> {
             later,
             plain,
             purpose,
+            visit,
+            odd,
             pool: service.pool.map_or(NONE, |pool| pool as u32),
             service: index as u32,
             job,
@@ -124,14 +153,35 @@ impl<'a> Site<'a> {
         let behaviour = self.later[..self.later.partition_point(|later| later.from <= now)]
             .last()
             .unwrap_or(&self.first);
-        let mut stream = draw.stream(self.purpose);
+        let (own, mut stream) =
+            (Draw { round: round & ((1 << Draw::REPEAT) - 1), ..draw }, draw.stream(self.purpose));
+        if self.odd.persistence != Chance::NONE
+            && self.odd.persistence.happens(&mut own.stream(self.visit.with(0)))
+        {
+            stream = own.stream(self.visit);
+        }
         let response = behaviour.sampler.sample(draw, &mut stream);
-        let time = response.time().scaled(behaviour.scale);
-        if response.replies() && !behaviour.failure.happens(&mut stream) {
+        let (mut time, errs) =
+            (response.time().scaled(behaviour.scale * self.odd.slowdowns.at(now)), self.errs(draw));
+        time = self.odd.error.1.filter(|_| errs).unwrap_or(time);
+        time = if self.pool == NONE { self.stalled(now, time) } else { time };
+        if response.replies() && !behaviour.failure.happens(&mut stream) && !errs {
             Response::reply(time)
         } else {
             Response::silence(time)
         }
+    }
+
+    /// Whether the call ends in an error.
+    pub fn errs(&self, draw: Draw) -> bool {
+        self.odd.error.0 != Chance::NONE
+            && self.odd.error.0.happens(&mut draw.stream(self.purpose.with(1)))
+    }
+
+    /// How long `work` that begins at `now` holds its server.
+    #[inline(always)]
+    pub fn stalled(&self, now: Time, work: Time) -> Time {
+        if self.plain { work } else { self.odd.stalls.stretch(now, work) }
     }
 }
 

@@ -33,12 +33,27 @@ pub struct WorkflowTally {
     pub steps: Vec<StepTally>,
     /// For a workflow with a target on a joint trace, the instances and the misses in each context.
     pub contexts: Vec<[u64; 2]>,
+    /// With [`super::Options::window`], those that arrived in each window.
+    pub windows: Vec<WindowTally>,
     /// The visits that escalated instances had finished.
     pub escalated_activities: u64,
     /// The price of undoing those.
     pub escalation_cost: f64,
     /// The nanoseconds over which the instances were measured.
     pub window: u128,
+}
+
+/// The instances that arrived in one stretch of time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WindowTally {
+    /// All of them.
+    pub arrived: u64,
+    /// Those on time.
+    pub on_time: u64,
+    /// Those on time or late.
+    pub completed: u64,
+    /// The nanoseconds that those took.
+    pub latency: u128,
 }
 
 /// The calls of a workflow's instances, and what was paid for them.

@@ -165,7 +165,7 @@ impl<'a> Contest<'a> {
                     plan.0,
                     &runs,
                     held_out,
-                    self.settings,
+                    (self.settings, self.options.window),
                 ),
                 runs,
             )

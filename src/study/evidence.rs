@@ -29,6 +29,8 @@ pub struct Judgement {
     pub covers: Cover,
     /// Which records it rests on.
     pub basis: Basis,
+    /// If too few records leave it undecided, about how many the trace needs in all, at this share.
+    pub records_needed: Option<u64>,
 }
 
 impl Judgement {
@@ -186,6 +188,12 @@ pub(super) fn judge(
         .filter(|_| !unstable)
         .map(|bounds| traced.map_or(bounds, |traced| bounds.hull(traced)));
     let verdict = if unstable { Verdict::Missed } else { Verdict::of(bounds, target) };
+    let needed = match covers {
+        Cover::IndependentCalls(have) | Cover::SameCallers(have) => {
+            trials_needed(share, target).filter(|&count| count > have as u64)
+        }
+        _ => None,
+    };
     Some(Judgement {
         workflow: workflow.name.clone(),
         target,
@@ -194,7 +202,23 @@ pub(super) fn judge(
         verdict,
         covers,
         basis,
+        records_needed: needed
+            .filter(|_| verdict == Verdict::Undecided)
+            .map(|count| count * if basis == Basis::HeldOut { 2 } else { 1 }),
     })
+}
+
+/// The trials that would show `target` to be met if `share` of them were on time. For a share that is
+/// no higher than the target, those that would show it without a miss.
+fn trials_needed(share: f64, target: f64) -> Option<u64> {
+    let share = if share > target { share } else { 1.0 };
+    let enough = |trials: u64| binomial_interval(share, trials as f64, RISK).low >= target;
+    let mut ends = (0, (0..40).map(|power| 1 << power).find(|&trials| enough(trials))?);
+    while ends.1 - ends.0 > 1 {
+        let middle = u64::midpoint(ends.0, ends.1);
+        *if enough(middle) { &mut ends.1 } else { &mut ends.0 } = middle;
+    }
+    Some(ends.1)
 }
 
 /// The share on time in each block of consecutive slices.

@@ -8,6 +8,7 @@ mod contest;
 mod evidence;
 mod frame;
 mod metrics;
+mod over_time;
 mod replications;
 mod results;
 mod sledge;
@@ -17,6 +18,7 @@ mod warmup;
 pub use claims::{Finding, Judged, judge};
 pub use evidence::{Basis, Cover, Judgement};
 pub use frame::{Frame, Record};
+pub use over_time::{OverTime, Recovery, Window};
 pub use results::{Difference, PointResult, PolicyResult, Row, Scope, Tail};
 
 use crate::engine::Time;
@@ -121,6 +123,7 @@ fn options(experiment: &Experiment, warmup: Time) -> Options {
     Options {
         warmup,
         horizon: experiment.horizon,
+        window: over_time::window(experiment),
         sustain_load: experiment.sustains_load(),
         ..Options::default()
     }

@@ -3,7 +3,7 @@
 use super::metrics::{Key, Part, measure};
 use crate::model::Model;
 use crate::plan::Plan;
-use crate::sim::{CallTally, Tally};
+use crate::sim::{CallTally, Tally, WindowTally};
 use crate::stats::{Histogram, Ratio};
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ pub(super) struct Sample {
     pub figures: Vec<Ratio>,
     /// For each pool, the calls of the earlier and of the later instances.
     pub halves: Vec<[CallTally; 2]>,
+    /// For each workflow, its instances by their time of arrival.
+    pub windows: Vec<Vec<WindowTally>>,
     pub overflowed: bool,
     /// How long it took to plan, and to simulate.
     pub elapsed: [Duration; 2],
@@ -41,6 +43,11 @@ impl Sample {
                 replication,
                 figures,
                 halves,
+                windows: tally
+                    .iter()
+                    .flat_map(|tally| &tally.workflows)
+                    .map(|counted| counted.windows.clone())
+                    .collect(),
                 overflowed: tally.is_some_and(|tally| tally.overflowed),
                 elapsed,
             },

@@ -3,12 +3,13 @@
 use super::Settings;
 use super::evidence::{self, Basis, Judgement};
 use super::metrics::{Part, QUANTILES, is_planned};
+use super::over_time::{self, OverTime};
 use super::replications::{Merged, Replications};
 use super::stability::unstable_pools;
 use crate::engine::Time;
 use crate::model::{Model, PolicySettings};
 use crate::plan::Plan;
-use crate::stats::{Estimate, Interval, Ratio, standard_deviation};
+use crate::stats::{Estimate, Interval, Ratio, Verdict, standard_deviation};
 use serde::Serialize;
 use std::borrow::Cow;
 
@@ -54,6 +55,8 @@ pub struct PolicyResult {
     pub overflowed: bool,
     /// Each workflow's latency tail.
     pub tails: Vec<Tail>,
+    /// Each workflow's results over time, if the experiment has a window or faults.
+    pub over_time: Vec<OverTime>,
 }
 
 impl PolicyResult {
@@ -144,11 +147,11 @@ fn held_up(model: &Model, plan: &Plan, pools: &[usize]) -> Vec<Part> {
     for (index, workflow) in
         model.workflows.iter().enumerate().filter(|(_, w)| !pools.is_empty() && model.queues(w))
     {
-        for (&activity, invocation) in workflow.steps().iter().zip(&plan.policy.invocations[index])
-        {
+        for (step, &activity) in workflow.steps().iter().enumerate() {
             let services = &model.activities[activity].services;
-            let mut called = invocation
-                .candidates(services.len())
+            let mut called = plan
+                .policy
+                .candidates(model, index, step)
                 .into_iter()
                 .map(|candidate| services[candidate]);
             if called.any(|service| {
@@ -194,7 +197,7 @@ pub(super) fn summarise(
     plan: Plan,
     runs: &Replications,
     held_out: Option<(&Model, &Replications)>,
-    settings: Settings,
+    (settings, window): (Settings, Option<Time>),
 ) -> PolicyResult {
     let unstable =
         if settings.plan_only { Vec::new() } else { unstable_pools(model, &plan.policy, runs) };
@@ -247,6 +250,28 @@ pub(super) fn summarise(
             rows.extend(estimate(unseen, runs, index).map(row));
         }
     }
+    let timed = |length| {
+        (0..runs.workflows.len()).map(move |index| over_time::summarise(model, runs, index, length))
+    };
+    let over_time: Vec<OverTime> = window.into_iter().flat_map(timed).collect();
+    for (workflow, recovery) in model
+        .workflows
+        .iter()
+        .zip(&over_time)
+        .filter_map(|(workflow, own)| Some((workflow, own.recovery?)))
+    {
+        let recovered = (recovery.verdict != Verdict::Undecided)
+            .then(|| f64::from(recovery.verdict == Verdict::Met));
+        let figures = [
+            ("recovered", recovered),
+            ("recovery_time", recovery.time),
+            ("on_time_rate_before", Some(recovery.before)),
+            ("on_time_rate_after", recovery.after),
+        ];
+        rows.extend(figures.into_iter().filter_map(|(metric, value)| {
+            Some(Row::new(Scope::workflow(&workflow.name), metric, Estimate::point(value?)))
+        }));
+    }
     let judge = |index: usize| {
         let traced = model
             .services_of(&model.workflows[index])
@@ -271,6 +296,7 @@ pub(super) fn summarise(
         unstable: unstable.iter().map(|&pool| model.pools[pool].name.clone()).collect(),
         overflowed: runs.samples.iter().any(|sample| sample.overflowed),
         tails: runs.workflows.iter().map(tail).collect(),
+        over_time,
     }
 }
 

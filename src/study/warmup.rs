@@ -25,7 +25,7 @@ pub(super) fn needs_pilot(experiment: &Experiment) -> bool {
         && experiment.horizon.is_none()
         && queueing().next().is_some()
         && model.workflows.iter().all(steady)
-        && model.services.iter().all(|service| service.changes.is_empty())
+        && !model.changes()
 }
 
 /// One warm-up for all `policies`: the longest that any needs.

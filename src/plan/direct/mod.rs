@@ -13,13 +13,13 @@ mod values;
 
 pub use adaptive::ByTimeLeft;
 
+use super::Prediction;
 use super::problem::Tables;
 use super::trial::{self, Figures};
-use super::{Caveats, Prediction};
 use crate::analysis::{Candidates, round_tick};
 use crate::engine::{Key, Time};
-use crate::model::{Flow, Losers, Model, Workflow};
-use crate::policy::{Invocation, Schedule};
+use crate::model::{Flow, Model, Workflow};
+use crate::policy::{Invocation, Policy, Schedule};
 use adaptive::Adaptive;
 use fixed::Fixed;
 use price::{Tried, search};
@@ -38,6 +38,13 @@ pub(super) enum Aim {
     Budget(f64, f64),
     /// From 0 for what first services alone miss to 1 for what all at once do, on a log scale.
     Effort(f64),
+}
+
+impl Aim {
+    /// What a budget comes to, given the `least` that any plan misses.
+    pub fn relaxed(aim: f64, most: f64, least: f64) -> f64 {
+        aim.max((0.75 * least + 0.25 * most).min(most))
+    }
 }
 
 /// How one step is to be planned.
@@ -95,14 +102,17 @@ fn grid(requests: &[stage::Request], visits: f64, deadline: Time) -> (Time, usiz
     (tick, (deadline.0 / tick.0) as usize)
 }
 
-/// Plans `workflow` as if no call had to wait.
+/// Plans `workflow` as if no call had to wait. Where its calls are `dependent`, trials under the other
+/// decisions of `base` settle the price of a miss.
 pub(super) fn plan(
     model: &Model,
     workflow: &Workflow,
     freedom: &[Freedom],
-    (aim, losers): (Aim, Losers),
+    (aim, base): (Aim, &Policy),
+    dependent: bool,
     seed: u64,
 ) -> Planned {
+    let losers = base.losers;
     let (flow, visits, deadline) =
         (workflow.flow(), workflow.flow().visits(), workflow.deadline.unwrap_or_default());
     let request = |(&activity, freedom): (&usize, &Freedom)| {
@@ -117,7 +127,9 @@ pub(super) fn plan(
     let (stages, key) =
         (Stage::all(model, workflow, requests, grid, losers), Key::new(seed).named("direct"));
     let fixed = Fixed { flow, stages: &stages, visits: &visits, key };
-    let (single, dependent) = (visits == [1.0], Caveats::of(model, workflow).dependent);
+    let single = visits == [1.0];
+    // The contexts give the figures of one visit, unless more than the trace ties its calls together.
+    let counted = single && stages[0].is_joint() && !super::predict::reacts(model, workflow, base);
     let fixed_steps = |plan: &[Outlook]| -> Vec<Step> {
         stages
             .iter()
@@ -130,7 +142,7 @@ pub(super) fn plan(
             model,
             workflow,
             steps.iter().map(Step::invocation).collect(),
-            losers,
+            base,
             aim,
             seed,
         );
@@ -144,7 +156,7 @@ pub(super) fn plan(
         }
     };
     let by_formula = |Tried { plan, miss, cost }: Tried<Vec<Outlook>>| {
-        let on_contexts = (single && dependent).then(|| Prediction {
+        let on_contexts = counted.then(|| Prediction {
             on_time_rate: Some(1.0 - miss),
             at_least: false,
             calls: plan[0].calls,
@@ -153,13 +165,13 @@ pub(super) fn plan(
         Tried { plan: (fixed_steps(&plan), on_contexts), miss, cost }
     };
 
-    let simulated = dependent && !single;
+    let simulated = dependent && !counted;
     let surest = by_formula(fixed.at_once());
     let (floor, surest) = (surest.miss, surest);
     let rough = if let Aim::Budget(aim, _) = aim { aim } else { 0.01 };
     let surest = if simulated { simulate(surest.plan.0, rough) } else { surest };
     let aim = match aim {
-        Aim::Budget(aim, most) => aim.max((0.75 * surest.miss + 0.25 * most).min(most)),
+        Aim::Budget(aim, most) => Aim::relaxed(aim, most, surest.miss),
         Aim::Effort(effort) => {
             let lazy = fixed.first_alone().miss.max(1e-9);
             lazy.powf(1.0 - effort) * surest.miss.max(1e-4 * lazy).powf(effort) * 1.001

@@ -91,7 +91,7 @@ impl<'a> Lane<'a> {
 
         Lane {
             graph,
-            source: Source::new(&model.workflows[index], key, program.options),
+            source: Source::new(&model.workflows[index], model.surges(index), key, program.options),
             ledger: Ledger::new(graph),
             window: 0,
             last_end: Time::ZERO,

@@ -295,6 +295,7 @@ impl<'a> Station<'a> {
                 now
             }));
         }
+        slot.work = if slot.work == Time::ZERO { slot.work } else { site.stalled(now, slot.work) };
     }
 
     #[inline(always)]

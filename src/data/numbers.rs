@@ -1,0 +1,54 @@
+//! Numbers as spreadsheets save them, with a decimal comma or with their thousands marked.
+
+use super::dialect;
+
+/// The rows that are looked at.
+const SAMPLE: usize = 2_000;
+const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
+
+/// The value of digits in groups of three, such as `1,234.5`. The decimal `mark` is a point by default.
+pub(super) fn ungrouped(cell: &str, mark: Option<char>) -> Option<f64> {
+    let (mark, other) = if mark == Some(',') { (',', '.') } else { ('.', ',') };
+    let (whole, fraction) = cell.split_once(mark).unwrap_or((cell, "0"));
+    let mut groups = whole.split(|c| c == other || SPACES.contains(&c));
+    let (first, digits) =
+        (groups.next()?, |text: &str| text.bytes().all(|byte| byte.is_ascii_digit()));
+    let grouped = (1..=3).contains(&first.len())
+        && first.len() < whole.len()
+        && !first.starts_with('0')
+        && digits(first);
+    let valid = grouped
+        && groups.clone().all(|group| group.len() == 3 && digits(group))
+        && digits(fraction);
+    valid.then(|| format!("{first}{}.{fraction}", groups.collect::<String>()).parse().ok())?
+}
+
+/// Whether `cell` is a number under both decimal marks, as `1,234` is.
+pub(super) fn is_ambiguous(cell: &str) -> bool {
+    let one_mark = cell.matches([',', '.']).count() == 1 && !cell.contains(SPACES);
+    one_mark && ungrouped(cell, Some(if cell.contains(',') { '.' } else { ',' })).is_some()
+}
+
+/// The decimal mark that `cell` shows beyond doubt.
+fn mark(cell: &str) -> Option<char> {
+    let last = cell.chars().rfind(|c| [',', '.'].contains(c)).filter(|_| !is_ambiguous(cell))?;
+    (dialect::number(cell).is_some() || ungrouped(cell, Some(last)).is_some()).then_some(last)
+}
+
+/// Each column's decimal mark: as its own numbers show it, or else as the others do.
+pub(super) fn marks(rows: &str, separator: u8) -> Vec<Option<char>> {
+    let mut marks = Vec::new();
+    for (_, line) in dialect::lines(rows).take(SAMPLE) {
+        let cells = dialect::cells(line, separator);
+        marks.resize(marks.len().max(cells.len()), (None, false));
+        for ((known, commas), cell) in marks.iter_mut().zip(cells) {
+            (*known, *commas) = (known.or_else(|| mark(cell)), *commas || cell.contains(','));
+        }
+    }
+    let shared = marks.iter().find_map(|column| column.0);
+    // Semicolons are what a spreadsheet separates by where the comma marks decimals.
+    marks
+        .into_iter()
+        .map(|(own, commas)| own.or(shared).or((commas && separator == b';').then_some(',')))
+        .collect()
+}

@@ -1,0 +1,188 @@
+//! What real clients can express.
+
+use crate::engine::Time;
+use crate::model::{
+    Client, Delay, Hedge, Invoke, Losers, Model, PolicySettings, Replicas, Retry, Strategy,
+};
+use indexmap::IndexSet;
+
+const MILLISECOND: Time = Time::from_millis(1);
+
+/// A kind of client configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Target {
+    /// A gRPC service config: up to 4 hedges at one delay, or up to 4 retries
+    Grpc,
+    /// Envoy routes and clusters: hedges at one delay, or retries with a time-out
+    Envoy,
+    /// Any plan, as plain JSON
+    Json,
+}
+
+impl Target {
+    /// The name of its file.
+    pub fn file(self) -> &'static str {
+        ["grpc.json", "envoy.json", "plan.json"][self as usize]
+    }
+
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        ["grpc", "envoy", "json"][self as usize]
+    }
+
+    /// The nearest policy to `settings` that this client can follow, and what had to change. What it
+    /// cannot follow as given is planned afresh, as uniform hedging.
+    ///
+    /// # Errors
+    /// If that needs a target, and the workflow has none.
+    pub fn nearest(
+        self,
+        model: &Model,
+        settings: &PolicySettings,
+    ) -> Result<(PolicySettings, Vec<String>), String> {
+        let (mut nearest, mut changes) = (settings.clone(), IndexSet::new());
+        for workflow in model.workflows.iter().filter(|_| self != Target::Json) {
+            let own = || {
+                workflow
+                    .steps()
+                    .iter()
+                    .copied()
+                    .filter(|&activity| !model.activities[activity].transit)
+            };
+            for activity in own() {
+                let (given, listed) =
+                    (settings.invoke_of(activity), model.activities[activity].services.len());
+                let mut client = *settings.client_of(activity);
+                let invoke = self.invoke(given, listed, workflow.target.is_some(), &mut client).ok_or_else(|| {
+                    format!("{} cannot follow the calls of `{}` as given, and workflow `{}` has no `target` to plan others for", self.name(), model.activities[activity].name, workflow.name)
+                })?;
+                if invoke.planned_hedge().is_some() && given.planned_hedge().is_none() {
+                    changes
+                        .insert("its calls are planned afresh, as a count of hedges and one delay");
+                } else if matches!((&invoke, given), (Invoke::Hedge(new), Invoke::Hedge(old)) if new != old)
+                {
+                    changes.insert(
+                        "hedges are at most as many as the client allows, whole milliseconds apart",
+                    );
+                }
+                let hedges = invoke != Invoke::First;
+                if listed > 1
+                    && settings.select.is_none()
+                    && (hedges || client.replicas != Replicas::Listed)
+                    && client.replicas != Replicas::RoundRobin
+                {
+                    client.replicas = Replicas::RoundRobin;
+                    changes.insert("calls go to an activity's services in turn, as the load balancer sends them");
+                }
+                self.limit(&mut client, hedges, &mut changes);
+                nearest.invoke_by_activity.insert(activity, invoke);
+                nearest.client_by_activity.insert(activity, client);
+            }
+        }
+        // A client cancels its losers, but only the scenario knows whether the server then stops.
+        let simple = model.pools.is_empty()
+            && model.activities.iter().all(|activity| activity.compensation == 0.0);
+        nearest.losers = if simple
+            && self != Target::Json
+            && model.services.iter().all(|s| s.compensation.is_none())
+        {
+            Losers::Abort
+        } else {
+            nearest.losers
+        };
+        Ok((nearest, changes.into_iter().map(Into::into).collect()))
+    }
+
+    fn most(self) -> u32 {
+        if self == Target::Grpc { 4 } else { crate::model::limits::TRIES }
+    }
+
+    fn invoke(
+        self,
+        given: &Invoke,
+        listed: usize,
+        aimed: bool,
+        client: &mut Client,
+    ) -> Option<Invoke> {
+        // Envoy hedges on a time-out, which cannot be zero.
+        let least = u64::from(self == Target::Envoy);
+        let fixed = |count: u32, delay: Time| {
+            let delay = Delay::Fixed(
+                MILLISECOND * ((delay.0 + MILLISECOND.0 / 2) / MILLISECOND.0).max(least),
+            );
+            if count == 0 {
+                Invoke::First
+            } else {
+                Invoke::Hedge(Hedge { count: count.min(self.most()), delay })
+            }
+        };
+        let planned = |count: u32, step: Time| {
+            Invoke::Hedge(Hedge {
+                count: count.min(self.most()),
+                delay: Delay::Planned(MILLISECOND * step.0.div_ceil(MILLISECOND.0)),
+            })
+        };
+        match given {
+            Invoke::First => Some(Invoke::First),
+            &Invoke::Hedge(Hedge { count, delay: Delay::Fixed(delay) }) => {
+                Some(fixed(count, delay))
+            }
+            &Invoke::Hedge(Hedge { count, delay: Delay::Planned(step) }) => {
+                Some(planned(count, step))
+            }
+            &Invoke::Hedge(Hedge { count, delay }) => {
+                Some(Invoke::Hedge(Hedge { count: count.min(self.most()), delay }))
+            }
+            Invoke::Schedule(offsets)
+                if offsets.iter().zip(0..).all(|(&offset, place)| {
+                    offset != Time::NEVER
+                        && offset == *offsets.get(1).unwrap_or(&Time::ZERO) * place
+                }) =>
+            {
+                Some(fixed(offsets.len() as u32 - 1, *offsets.get(1).unwrap_or(&Time::ZERO)))
+            }
+            &Invoke::Sequential { timeout } if self == Target::Envoy => {
+                (client.timeout, client.retry.count) =
+                    (timeout, client.retry.count + listed as u32 - 1);
+                client.replicas = if listed > 1 { Replicas::Random } else { client.replicas };
+                Some(Invoke::First)
+            }
+            Invoke::Planned(planning) if planning.strategy == Strategy::Parallel && !aimed => {
+                Some(fixed(listed as u32 - 1, Time::ZERO))
+            }
+            _ => aimed.then(|| planned(4, MILLISECOND)),
+        }
+    }
+
+    fn limit(self, client: &mut Client, hedges: bool, changes: &mut IndexSet<&'static str>) {
+        let given = *client;
+        let Retry { count, backoff, max_backoff, .. } = given.retry;
+        let backoff = MILLISECOND * backoff.0.div_ceil(MILLISECOND.0).max(1);
+        let max_backoff =
+            if max_backoff == Time::NEVER { backoff * 1_000 } else { max_backoff.max(backoff) };
+        client.retry = match self {
+            _ if hedges || count == 0 => Retry::immediate(0),
+            Target::Grpc => Retry {
+                count: count.min(self.most()),
+                backoff,
+                max_backoff,
+                jitter: (0.8, 1.2),
+                ..given.retry
+            },
+            _ => Retry { count, backoff, max_backoff, multiplier: 2.0, jitter: (0.0, 1.0) },
+        };
+        client.timeout = if hedges || self == Target::Grpc { Time::NEVER } else { given.timeout };
+        (client.budget, client.hedge_chance, client.hedge_only_idle) = (None, 1.0, false);
+        let notes = [
+            (hedges && count > 0, "a call that is hedged is not retried as well"),
+            (
+                !hedges && count > 0 && client.retry != given.retry,
+                "retries have the client's own jitter and limits, and a back-off of at least 1 ms",
+            ),
+            (client.timeout != given.timeout, "single calls have no time-out"),
+            (given.budget.is_some(), "there is no budget, since the client's own works otherwise"),
+            (given.hedge_chance < 1.0 || given.hedge_only_idle, "every hedge that is due is sent"),
+        ];
+        changes.extend(notes.into_iter().filter_map(|(changed, note)| changed.then_some(note)));
+    }
+}

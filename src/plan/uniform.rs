@@ -1,0 +1,163 @@
+//! Uniform hedging: a count and one delay, which is all that most clients can express.
+
+use super::direct::Aim;
+use super::direct::price::Tried;
+use super::{Prediction, trial};
+use crate::analysis::Candidates;
+use crate::engine::Time;
+use crate::model::{Delay, Hedge, Model, Workflow};
+use crate::policy::{Invocation, Policy, Schedule};
+
+/// The delays that are tried from the longest down, and the halvings that follow, by formula and by trial.
+const SCAN: u32 = 8;
+const HALVINGS: [u32; 2] = [30, 5];
+/// The longest delay in a flow of several steps leaves this share of the first calls unanswered.
+const RAREST: f64 = 1e-5;
+
+/// `count` extra calls, a `delay` apart, that go round the `listed` services.
+pub(super) fn schedule(listed: &[usize], count: u32, delay: Time) -> Schedule {
+    Schedule::of(
+        listed
+            .iter()
+            .cycle()
+            .zip(0..=u64::from(count))
+            .map(|(&service, place)| (service, delay * place)),
+    )
+}
+
+/// A step's services, those that it may call, and either its hedge to plan or its schedule.
+pub(super) struct Step {
+    pub all: Candidates,
+    pub listed: Vec<usize>,
+    pub plan: Result<Hedge, Schedule>,
+}
+
+pub(super) struct Uniform<'a> {
+    pub model: &'a Model,
+    pub workflow: &'a Workflow,
+    pub steps: Vec<Step>,
+    /// The other decisions, which trials need.
+    pub base: &'a Policy,
+    /// Whether formulas give the figures of a single visit, persistence aside.
+    pub exact: bool,
+    pub seed: u64,
+}
+
+impl Uniform<'_> {
+    /// `patience` is from 0 to 1. A lone visit waits that share of the deadline; others wait until a
+    /// quantile of their own times, the same for all.
+    fn schedules(&self, count: u32, patience: f64, lone: bool) -> Vec<Schedule> {
+        let deadline = self.workflow.deadline.unwrap_or_default();
+        let one = |step: &Step| match step.plan {
+            Ok(Hedge { count: most, delay }) => {
+                let tick =
+                    if let Delay::Planned(tick) = delay { tick.max(Time(1)) } else { Time(1) };
+                let wait = match lone {
+                    true => deadline.scaled(patience),
+                    false => step.all.0[step.listed[0]]
+                        .law
+                        .quantile(1.0 - RAREST.powf(patience))
+                        .min(deadline),
+                };
+                schedule(&step.listed, count.min(most), tick * (wait.0 / tick.0).max(1))
+            }
+            Err(ref given) => given.clone(),
+        };
+        self.steps.iter().map(one).collect()
+    }
+
+    fn judge(&self, schedules: Vec<Schedule>, aim: f64) -> Tried<(Vec<Schedule>, Prediction)> {
+        let (miss, margin, calls, cost) = if self.exact {
+            let (all, persistence) =
+                (&self.steps[0].all, self.model.activities[self.workflow.steps()[0]].persistence);
+            let (schedule, deadline) = (&schedules[0], self.workflow.deadline.unwrap_or_default());
+            let (expected, first) = (
+                all.expected(schedule, self.base.losers),
+                &all.0[schedule.attempts()[0].candidate],
+            );
+            // Where slowness persists, the first call decides.
+            let mix = |own: f64, free: f64| persistence * own + (1.0 - persistence) * free;
+            let stuck = 1.0
+                + schedule.attempts()[1..]
+                    .iter()
+                    .map(|attempt| first.law.late(attempt.offset))
+                    .sum::<f64>();
+            let miss = mix(first.law.late(deadline), all.waiting(schedule, deadline));
+            (miss, 0.0, mix(stuck, expected.calls), mix(stuck * first.cost, expected.cost))
+        } else {
+            let invocations = schedules.iter().cloned().map(Invocation::Fixed).collect();
+            let figures = trial::alone(
+                self.model,
+                self.workflow,
+                invocations,
+                self.base,
+                aim * 3.0,
+                self.seed,
+            );
+            (figures.miss, figures.margin, figures.calls, figures.cost)
+        };
+        let prediction =
+            Prediction { on_time_rate: Some(1.0 - miss), at_least: false, calls, cost };
+        // One more call in the schedule has to save something.
+        let extra =
+            schedules.iter().map(|schedule| schedule.attempts().len()).max().unwrap_or(1) as f64;
+        Tried {
+            plan: (schedules, prediction),
+            miss: miss + margin,
+            cost: cost * (1.0 + 1e-3 * extra),
+        }
+    }
+
+    /// The cheapest schedules found that meet the aim, or else the surest, with their figures.
+    pub fn plan(&self, aim: Aim) -> (Vec<Schedule>, Option<Prediction>) {
+        let most = self
+            .steps
+            .iter()
+            .filter_map(|step| step.plan.as_ref().ok())
+            .map(|hedge| hedge.count)
+            .max()
+            .unwrap_or(0);
+        let (aim, limit) = match aim {
+            Aim::Budget(aim, limit) => (aim, limit),
+            Aim::Effort(effort) => {
+                let count = 1 + (effort.powi(4) * f64::from(most)) as u32;
+                return (self.schedules(count, 0.6 * (1.0 - effort).powi(2), false), None);
+            }
+        };
+        let lone = self.workflow.flow().visits() == [1.0];
+        let attempt =
+            |count: u32, patience: f64| self.judge(self.schedules(count, patience, lone), aim);
+        let surest = attempt(most, 0.0);
+        let aim = Aim::relaxed(aim, limit, surest.miss);
+        let mut best = attempt(0, 0.0).better(surest, aim);
+        let settled = best.miss > aim
+            || best
+                .plan
+                .0
+                .iter()
+                .zip(&self.steps)
+                .all(|(own, step)| step.plan.is_err() || own.attempts().len() == 1);
+        for count in (1..=most).filter(|_| !settled) {
+            let mut meets = |patience: f64| {
+                let tried = attempt(count, patience);
+                let meets = tried.miss <= aim;
+                best = best.clone().better(tried, aim);
+                meets
+            };
+            let step = 1.0 / f64::from(SCAN);
+            let Some(found) = (0..SCAN)
+                .rev()
+                .map(|place| f64::from(place) * step)
+                .find(|&patience| meets(patience))
+            else {
+                continue;
+            };
+            let mut ends = (found, found + step);
+            for _ in 0..HALVINGS[usize::from(!self.exact)] {
+                let middle = f64::midpoint(ends.0, ends.1);
+                *if meets(middle) { &mut ends.0 } else { &mut ends.1 } = middle;
+            }
+        }
+        (best.plan.0, Some(best.plan.1))
+    }
+}
