@@ -1,6 +1,8 @@
 //! Speed, as ratios within one run: `cargo bench`, or `cargo bench -- SECTION`.
 
+mod breadth;
 mod odem;
+mod odem_calendar;
 
 use odem::Network;
 use slackline::data::{Synth, Trace};
@@ -13,9 +15,9 @@ use std::time::Instant;
 
 /// The best of several times for each job, in seconds. They take turns, so that a busy spell of the
 /// machine falls on all alike.
-fn race<const N: usize>(jobs: [&dyn Fn(); N]) -> [f64; N] {
+fn race<const N: usize>(rounds: usize, jobs: [&dyn Fn(); N]) -> [f64; N] {
     let mut best = [f64::MAX; N];
-    for _ in 0..5 {
+    for _ in 0..rounds {
         for (best, job) in best.iter_mut().zip(jobs) {
             let started = Instant::now();
             job();
@@ -65,25 +67,101 @@ fn queues() {
         let experiment = &scenario.points[0].experiment;
         let customers =
             experiment.model.workflows[0].instance_limit() * u64::from(experiment.replications);
-        let [peer, one, two, ahead, calendar] = race([
-            &|| {
-                assert!(
-                    (odem::mean_latency(Network { rate, stations, side_by_side }, customers)
-                        / mean
-                        - 1.0)
-                        .abs()
-                        < 0.05
-                )
-            },
-            &|| command(name, 1),
-            &|| command(name, 2),
-            &|| library(&scenario, Settings::default()),
-            &|| library(&scenario, Settings { calendar_only: true, ..Settings::default() }),
-        ]);
+        let [peer, one, two, ahead, calendar] = race(
+            5,
+            [
+                &|| {
+                    assert!(
+                        (odem::mean_latency(Network { rate, stations, side_by_side }, customers)
+                            / mean
+                            - 1.0)
+                            .abs()
+                            < 0.05
+                    )
+                },
+                &|| command(name, 1),
+                &|| command(name, 2),
+                &|| library(&scenario, Settings::default()),
+                &|| library(&scenario, Settings { calendar_only: true, ..Settings::default() }),
+            ],
+        );
         let [command, threads, ahead, calendar] =
             [peer / one, one / two, peer / ahead, peer / calendar];
         println!(
             "{name:9} {peer:6.2} s {command:7.2}x {threads:11.2}x {ahead:7.2}x {calendar:13.2}x"
+        );
+    }
+}
+
+/// The seconds that SimPy takes for each customer, and its figure; nothing if it is not installed.
+fn simpy(customers: f64, arguments: &[f64]) -> Option<(f64, f64)> {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/simpy_models.py");
+    let output = Command::new("python3")
+        .arg(script)
+        .args([customers].iter().chain(arguments).map(f64::to_string))
+        .output()
+        .ok()?;
+    let text = String::from_utf8(output.stdout).ok()?;
+    let (seconds, figure) = text.trim().split_once(' ')?;
+    Some((seconds.parse::<f64>().ok()? / customers, figure.parse().ok()?))
+}
+
+/// The models that need the calendar. Every peer has to agree with our figure.
+fn peers() {
+    println!("model             odem-rs  against odem-rs  against SimPy");
+    let cases = [
+        ("replicas", "hedged", 0.8),
+        ("bqn", "ed", 2.0),
+        ("bqn", "bqn", 4.0),
+        ("bqn", "bqn", 8.0),
+        ("bqn", "ed", 10.0),
+    ];
+    for (name, policy, rate) in cases {
+        let (queues, lambda) = (name == "bqn", format!("lambda={rate}"));
+        let scenario = load(
+            name,
+            &[lambda.as_str(), "workflows.order.instances=25_000"][..if queues { 2 } else { 0 }],
+        );
+        let (only, experiment) = ([policy.to_owned()], &scenario.points[0].experiment);
+        let settings = Settings { only: &only, ..Settings::default() };
+        let result = study::compare(experiment, settings).expect("it runs").policies.remove(0);
+        let ours = result
+            .rows
+            .iter()
+            .find(|row| row.metric == if queues { "on_time_rate" } else { "latency_mean" })
+            .expect("it is measured")
+            .estimate
+            .value;
+        let agrees = |figure: f64| {
+            assert!((figure / ours - 1.0).abs() < 0.04, "{name}: {figure} against {ours}")
+        };
+        let deadlines = queues.then(|| {
+            std::array::from_fn(|index| {
+                result
+                    .get(&format!("activity:a{}", index + 1), "deadline")
+                    .expect("it has one")
+                    .value
+            })
+        });
+        let customers = (experiment.model.workflows[0].instance_limit()
+            * u64::from(experiment.replications)) as usize;
+        let peer = || {
+            agrees(deadlines.map_or_else(
+                || odem_calendar::hedged_latency(customers),
+                |all| odem_calendar::share_on_time(rate, all, customers),
+            ))
+        };
+        let [peer, own] = race(5, [&peer, &|| library(&scenario, settings)]);
+        let arguments: Vec<f64> =
+            deadlines.iter().flat_map(|all| [rate].into_iter().chain(*all)).collect();
+        let slow = simpy(1e5, &arguments)
+            .inspect(|&(_, figure)| agrees(figure))
+            .map_or(f64::NAN, |(each, _)| each * customers as f64);
+        println!(
+            "{:16} {peer:6.2} s {:15.2}x {:13.0}x",
+            format!("{name} {policy} {rate}"),
+            peer / own,
+            slow / own
         );
     }
 }
@@ -96,9 +174,12 @@ fn replay() {
             "workflows.trip={ flow = 'book', instances = 160_000, deadline = 1 }",
         ],
     );
-    let [ahead, calendar] = race([&|| library(&scenario, Settings::default()), &|| {
-        library(&scenario, Settings { calendar_only: true, ..Settings::default() })
-    }]);
+    let [ahead, calendar] = race(
+        5,
+        [&|| library(&scenario, Settings::default()), &|| {
+            library(&scenario, Settings { calendar_only: true, ..Settings::default() })
+        }],
+    );
     println!(
         "hedging: {:.1} million instances a second, {:.1}x the calendar",
         8.0 / ahead,
@@ -193,17 +274,22 @@ fn loading() {
             .filter(|&&byte| byte == b'\n')
             .count()
     };
-    let [count, read] = race([&|| assert!(lines() > 30_000_000), &|| {
-        drop(Trace::read(file.path(), None).expect("it is valid"))
-    }]);
+    let [count, read] = race(
+        5,
+        [&|| assert!(lines() > 30_000_000), &|| {
+            drop(Trace::read(file.path(), None).expect("it is valid"))
+        }],
+    );
     println!("30 million lines: read in {read:.2} s, {:.1}x the time to count them", read / count);
 }
 
 fn main() {
     let wanted: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let sections: [(&str, fn()); 5] = [
+    let sections: [(&str, fn()); 7] = [
         ("queues", queues),
+        ("peers", peers),
+        ("breadth", breadth::breadth),
         ("replay", replay),
         ("calendar", calendar),
         ("scaling", scaling),

@@ -208,7 +208,8 @@ pub fn fold(flow: &Flow, parts: &[f64], how: Fold) -> f64 {
             times
                 .map(|t| {
                     0.2 * t
-                        * (1.0 - parts.iter().map(|mean| -(-t / mean).exp_m1()).product::<f64>())
+                        * (1.0
+                            - parts.iter().map(|mean| -(-t / mean.abs()).exp_m1()).product::<f64>())
                 })
                 .sum()
         }

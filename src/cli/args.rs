@@ -1,8 +1,10 @@
 //! The command line.
 
-use crate::data::{Reading, Synth, parse_duration};
+use crate::data::{Reading, Synth, parse_duration, parse_share};
 use crate::engine::Time;
 use crate::plan::Target;
+use crate::report::file_name;
+use crate::study::Shard;
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -14,6 +16,7 @@ use std::path::PathBuf;
     after_help = "\
 Examples:
   slackline new && slackline run hedging.toml
+  slackline hedge results.jtl --deadline 300ms --target 99.9% --export grpc
   slackline new queue && slackline sweep queue.toml --vary lambda=0.1:0.9:0.1"
 )]
 pub(super) struct Cli {
@@ -24,8 +27,12 @@ pub(super) struct Cli {
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Simulate every policy of a scenario, over its `[sweep]` if it has one
+    #[command(
+        after_help = "Example:\n  slackline run order.toml --set services.db.servers=2 --precision 1%"
+    )]
     Run(RunArgs),
     /// Simulate a scenario over a grid of values
+    #[command(after_help = "Example:\n  slackline sweep queue.toml --vary lambda=0.1:0.9:0.1")]
     Sweep {
         /// A key and its values: a,b,c or FROM:TO:STEP, with its end. Repeat it for a grid
         #[arg(long, value_name = "KEY=VALUES", required = true)]
@@ -34,6 +41,7 @@ pub(super) enum Command {
         run: RunArgs,
     },
     /// Plan every policy and predict its figures, without simulating
+    #[command(after_help = "Example:\n  slackline plan hedging.toml --policy planned")]
     Plan {
         /// The scenario, a TOML file
         file: PathBuf,
@@ -44,19 +52,38 @@ pub(super) enum Command {
     Hedge(super::hedge::HedgeArgs),
     /// Write a policy as a client's configuration, and simulate what the client will do
     Export(super::export::ExportArgs),
+    /// Turn a WfFormat, Pegasus DAX or BPMN file into a scenario
+    Import(super::import::ImportArgs),
     /// Run the papers' figures and judge their claims
+    #[command(after_help = "Example:\n  slackline reproduce son")]
     Reproduce(ReproduceArgs),
     /// List every problem of a scenario, and show each pool's load
+    #[command(after_help = "Example:\n  slackline check order.toml")]
     Check(CheckArgs),
     /// Chart a metric from summary.csv or timing.csv
+    #[command(
+        after_help = "Example:\n  slackline plot results/queue --x lambda --y latency_p99 --log-y"
+    )]
     Plot(PlotArgs),
     /// Rank the services of a registry by how well they match a request
     Match(super::matching::MatchArgs),
     /// Write a commented scenario to start from
+    #[command(after_help = "Example:\n  slackline new workflow --out order.toml")]
     New(NewArgs),
     /// Describe a trace, or make a synthetic one
     #[command(subcommand)]
     Data(DataCommand),
+    /// Join the shards of a run
+    Merge(super::merge::MergeArgs),
+    /// Print a JSON Schema of scenario files, for editors
+    #[command(after_help = "Example:\n  slackline schema > scenario.schema.json")]
+    Schema,
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(slackline completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -74,11 +101,13 @@ pub(super) struct RunArgs {
     pub file: PathBuf,
     #[command(flatten)]
     pub study: StudyArgs,
+    #[command(flatten)]
+    pub scale: ScaleArgs,
     /// Also write events.csv, with a row for every instance, and chart what each server did
-    #[arg(long)]
+    #[arg(long, conflicts_with = "shard")]
     pub events: bool,
     /// Exit with status 1 unless every target is shown to be met
-    #[arg(long)]
+    #[arg(long, conflicts_with = "shard")]
     pub require: bool,
 }
 
@@ -94,6 +123,8 @@ pub(super) struct ReproduceArgs {
     pub full: bool,
     #[command(flatten)]
     pub study: StudyArgs,
+    #[command(flatten)]
+    pub scale: ScaleArgs,
 }
 
 #[derive(Args)]
@@ -110,6 +141,44 @@ pub(super) struct StudyArgs {
     /// Run only this policy. Repeat it for several
     #[arg(long, value_name = "NAME")]
     pub policy: Vec<String>,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl StudyArgs {
+    /// Where results go: as given, or else to the folder of the scenario with this `name`, or one `inside` it.
+    pub fn folder(&self, name: &str, inside: Option<String>) -> PathBuf {
+        self.out.clone().unwrap_or_else(|| {
+            ["results".into(), file_name(name)].into_iter().chain(inside).collect()
+        })
+    }
+}
+
+#[derive(Args)]
+pub(super) struct ScaleArgs {
+    /// Run only part I of N, counted from 1, for `merge` to join
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// Replicate until the main intervals are within this share of their figures, such as 1%
+    #[arg(long, value_name = "SHARE", value_parser = precision, conflicts_with = "shard")]
+    pub precision: Option<f64>,
+}
+
+fn precision(text: &str) -> Result<f64, &'static str> {
+    parse_share(text)
+        .ok()
+        .filter(|&share| 0.0 < share && share < 1.0)
+        .ok_or("must be a share above 0 and below 1, such as 1%")
+}
+
+impl ScaleArgs {
+    pub fn subfolder(&self) -> Option<String> {
+        self.shard.map(|Shard { index, count }| format!("shard-{index}-of-{count}"))
+    }
+}
+
+#[derive(Args)]
+pub(super) struct OutputArgs {
     /// The threads to use; results are the same on any number [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
@@ -164,6 +233,7 @@ pub(super) struct NewArgs {
 #[derive(Subcommand)]
 pub(super) enum DataCommand {
     /// Describe a file of latencies, or a WS-DREAM trace and its fastest services
+    #[command(after_help = "Example:\n  slackline data inspect results.jtl")]
     Inspect {
         /// The trace: plain, .gz or .zip
         path: PathBuf,
@@ -180,6 +250,7 @@ pub(super) enum DataCommand {
         reading: ReadingArgs,
     },
     /// Write a synthetic trace in the style of WS-DREAM
+    #[command(after_help = "Example:\n  slackline data synth --services 16 --out trace.txt.gz")]
     Synth {
         /// The file to write; compressed if its name ends in .gz
         #[arg(long, value_name = "FILE", default_value = "synthetic.txt.gz")]

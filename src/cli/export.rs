@@ -1,7 +1,7 @@
 //! `export`: a policy as a client's configuration, simulated as the client will follow it.
 
 use super::args::{ClientArgs, StudyArgs};
-use super::run::{announce, in_pool, simulate};
+use super::job::{Job, announce, in_pool, simulate};
 use super::{Failure, say};
 use crate::model::Invoke;
 use crate::plan::Target;
@@ -28,13 +28,10 @@ pub(super) struct ExportArgs {
 }
 
 pub(super) fn export(args: &ExportArgs) -> Result<(), Failure> {
-    in_pool(&args.study, || {
-        let mut scenario = args.study.load(&args.file, &[])?;
-        let out = args
-            .study
-            .out
-            .clone()
-            .unwrap_or_else(|| args.study.folder(&scenario.name).join("export"));
+    in_pool(args.study.output.threads, || {
+        let job = Job::of_file(&args.file, &[], &args.study)?;
+        let mut scenario = job.load()?.remove(0);
+        let out = args.study.folder(&scenario.name, Some("export".into()));
         Folder::check(&out)?;
         let [point] = &mut scenario.points[..] else {
             return Err(format!(
@@ -48,11 +45,8 @@ pub(super) fn export(args: &ExportArgs) -> Result<(), Failure> {
             return Err("a random workflow has no one plan to export".into());
         }
         // A policy that only calls the first service is the baseline.
-        let mut chosen: Vec<_> = experiment
-            .policies
-            .iter()
-            .filter(|policy| args.study.settings().includes(policy))
-            .collect();
+        let mut chosen: Vec<_> =
+            experiment.policies.iter().filter(|policy| job.settings().includes(policy)).collect();
         let names: Vec<&str> = chosen.iter().map(|policy| policy.name.as_str()).collect();
         if chosen.len() > 1 {
             chosen.retain(|policy| {
@@ -69,7 +63,7 @@ pub(super) fn export(args: &ExportArgs) -> Result<(), Failure> {
         experiment.policies = vec![given.clone(), exported];
         scenario.claims.clear();
 
-        let points = simulate(&scenario, Settings::default())?;
+        let points = simulate(&mut scenario, Settings::default())?;
         let (model, report) =
             (&scenario.points[0].experiment.model, Report::new(&scenario, &points));
         let config = configuration(
@@ -82,11 +76,12 @@ pub(super) fn export(args: &ExportArgs) -> Result<(), Failure> {
         let mut folder = Folder::open(&out)?;
         report.add_tables(&mut folder)?;
         folder.add(args.to.file(), |file| writeln!(file, "{config:#}"))?;
-        if !args.study.no_charts {
-            report.add_charts(report.usual_charts(), &mut folder)?;
-        }
+        report.add_page(
+            if args.study.output.no_charts { Vec::new() } else { report.usual_charts() },
+            &mut folder,
+        )?;
         let written = folder.commit(report.manifest())?;
-        if args.study.json {
+        if args.study.output.json {
             say(format_args!(
                 "{:#}\n",
                 json!({ "configuration": config, "changes": changes, "results": report.json() })
@@ -103,7 +98,7 @@ pub(super) fn export(args: &ExportArgs) -> Result<(), Failure> {
             };
             say(format_args!("{report}{changes}\n{config:#}\n{remark}"));
         }
-        announce(&out, &written, args.study.json);
+        announce(&out, &written, args.study.output.json);
         Ok(())
     })
 }

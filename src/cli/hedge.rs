@@ -1,7 +1,7 @@
 //! `hedge`: from a file of latencies to a client's configuration, by way of a scenario.
 
 use super::args::{ClientArgs, ReadingArgs};
-use super::run::{announce, simulate};
+use super::job::{announce, simulate};
 use super::{Failure, say};
 use crate::data::{Latencies, parse_duration, parse_share};
 use crate::engine::Time;
@@ -140,10 +140,10 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
     let latencies = Arc::new(Latencies::read(&args.latencies, &args.reading.reading())?);
     let label = args.label(&latencies)?;
     let text = args.text(label)?;
-    let scenario =
+    let mut scenario =
         Scenario::with_latencies(&text, Path::new(&format!("{name}.toml")), latencies.clone())?;
     let (points, model) =
-        (simulate(&scenario, Settings::default())?, &scenario.points[0].experiment.model);
+        (simulate(&mut scenario, Settings::default())?, &scenario.points[0].experiment.model);
     let report = Report::new(&scenario, &points);
     let advice = report.advice().ok_or("nothing could be planned")?;
     let exported = args.export.filter(|_| advice.feasible).map(|target| {
@@ -164,12 +164,14 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
     if let Some((target, config)) = &exported {
         folder.add(target.file(), |file| writeln!(file, "{config:#}"))?;
     }
-    if !args.no_charts {
-        report.add_charts(
-            report.usual_charts().into_iter().filter(|chart| chart.0 == "latency_tail").collect(),
-            &mut folder,
-        )?;
-    }
+    report.add_page(
+        report
+            .usual_charts()
+            .into_iter()
+            .filter(|chart| !args.no_charts && chart.0 == "latency_tail")
+            .collect(),
+        &mut folder,
+    )?;
     let written = folder.commit(report.manifest())?;
     args.scenario
         .iter()

@@ -4,7 +4,10 @@ mod args;
 mod data;
 mod export;
 mod hedge;
+mod import;
+mod job;
 mod matching;
+mod merge;
 mod new;
 mod plot;
 mod reproduce;
@@ -12,7 +15,7 @@ mod run;
 
 use crate::report::printable;
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
@@ -30,11 +33,23 @@ pub fn main() -> ExitCode {
         Command::Plan { file, study } => done(run::plan_only(&file, &study)),
         Command::Hedge(args) => hedge::hedge(&args),
         Command::Export(args) => done(export::export(&args)),
+        Command::Import(args) => done(import::import(&args)),
         Command::Reproduce(args) => done(reproduce::reproduce(&args)),
         Command::Check(args) => done(run::check(&args)),
         Command::Plot(args) => done(plot::plot(args)),
         Command::Match(args) => done(matching::find(args)),
         Command::New(args) => done(new::new(&args)),
+        Command::Merge(args) => done(merge::merge(&args)),
+        Command::Schema => {
+            say(format_args!("{:#}\n", crate::scenario::schema()));
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "slackline", &mut script);
+            std::io::stdout().write_all(&script).ok();
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Data(command) => done(data::data(command)),
     };
     outcome.unwrap_or_else(|failure| {

@@ -1,10 +1,11 @@
 //! `reproduce`: the papers' figures, which are scenarios built into the command.
 
-use super::args::ReproduceArgs;
-use super::run::{announce, in_pool, simulate};
+use super::args::{OutputArgs, ReproduceArgs};
+use super::job::{Job, Source, announce, in_pool, simulate};
 use super::{Failure, say, warn};
-use crate::report::{ClaimRow, Folder, Report};
+use crate::report::{ClaimRow, Folder, Report, Units, add_figures_page};
 use crate::scenario::{Overrides, Scenario, unknown};
+use crate::study::Settings;
 use serde_json::json;
 use std::path::Path;
 
@@ -34,86 +35,103 @@ fn paper(figure: &str) -> &str {
     figure.split_once('-').map_or(figure, |(paper, _)| paper)
 }
 
-fn load(name: &str, text: &str, args: &ReproduceArgs) -> Result<Scenario, Failure> {
-    let data = args.data.iter().filter(|_| text.contains("[data.ws]"));
-    let data = data
-        .map(|path| format!("data.ws.path={}", toml::Value::from(path.to_string_lossy().as_ref())));
-    let overrides = Overrides {
-        set: data.chain(args.study.sets()).collect(),
-        full: args.full,
-        ..Overrides::default()
-    };
-    Ok(Scenario::parse(text, Path::new(&format!("{name}.toml")), &overrides)?)
-}
-
-pub(super) fn reproduce(args: &ReproduceArgs) -> Result<(), Failure> {
-    let wanted = |name: &str| {
-        args.name.as_ref().is_none_or(|wanted| wanted == name || wanted == paper(name))
-    };
-    let figures: Vec<_> = FIGURES.iter().filter(|(name, _)| wanted(name)).collect();
-    if let Some(name) = args.name.as_ref().filter(|_| figures.is_empty()) {
+/// The figures of the paper with this `name`, or the one figure, or without a name all.
+pub(super) fn load(
+    name: Option<&str>,
+    data: Option<&Path>,
+    full: bool,
+    set: &[String],
+) -> Result<Vec<Scenario>, Failure> {
+    let figures: Vec<_> = FIGURES
+        .iter()
+        .filter(|(own, _)| name.is_none_or(|name| name == *own || name == paper(own)))
+        .collect();
+    if let Some(name) = name.filter(|_| figures.is_empty()) {
         let known: indexmap::IndexSet<&str> =
             FIGURES.iter().flat_map(|&(name, _)| [paper(name), name]).collect();
         return Err(unknown("paper or figure", name, known).into());
     }
-    let (study, out) = (&args.study, args.study.folder(args.name.as_deref().unwrap_or("papers")));
-    Folder::check(&out)?;
-    in_pool(study, || {
-        let mut scenarios = figures
-            .iter()
-            .map(|(name, text)| load(name, text, args))
-            .collect::<Result<Vec<_>, _>>()?;
-        study.check_policies(&scenarios)?;
-        scenarios.retain(|scenario| {
-            scenario.points[0]
-                .experiment
-                .policies
-                .iter()
-                .any(|policy| study.settings().includes(policy))
+    let load = |&(name, text): &(&str, &str)| {
+        let data = data.filter(|_| text.contains("[data.ws]")).map(|path| {
+            format!("data.ws.path={}", toml::Value::from(path.to_string_lossy().as_ref()))
         });
-        let mut results = Vec::new();
-        for scenario in &scenarios {
-            results.push(simulate(scenario, study.settings())?);
-            let report = Report::new(scenario, &results[results.len() - 1]);
-            let synthetic = if report.is_synthetic() { " (synthetic data)" } else { "" };
-            let claims: String = report.claims().iter().map(ClaimRow::to_string).collect();
-            say(if study.json {
-                String::new()
-            } else {
-                format!("{}: {}{synthetic}\n{claims}\n", scenario.name, scenario.title)
-            });
-        }
+        let overrides = Overrides {
+            set: data.into_iter().chain(set.iter().cloned()).collect(),
+            full,
+            ..Overrides::default()
+        };
+        Ok(Scenario::parse(text, Path::new(&format!("{name}.toml")), &overrides)?)
+    };
+    figures.into_iter().map(load).collect()
+}
 
-        // The charts and the claims stand together; each figure's tables have a folder of their own.
-        let (mut top, mut folders, mut claims) = (Folder::open(&out)?, Vec::new(), Vec::new());
-        for (scenario, points) in scenarios.iter().zip(&results) {
-            let (report, mut folder) =
-                (Report::new(scenario, points), Folder::open(&out.join(&scenario.name))?);
-            report.add_tables(&mut folder)?;
-            folders.push((folder, report.manifest()));
-            claims.extend(report.claims());
-            if !study.no_charts {
-                let (charts, problems) = report.declared_charts();
-                problems.iter().for_each(warn);
-                report.add_charts(charts, &mut top)?;
+pub(super) fn reproduce(args: &ReproduceArgs) -> Result<(), Failure> {
+    let job = Job::new(
+        Source::Papers { name: args.name.clone(), data: args.data.clone(), full: args.full },
+        &args.study,
+    );
+    let out = args.study.folder(args.name.as_deref().unwrap_or("papers"), args.scale.subfolder());
+    Folder::check(&out)?;
+    in_pool(args.study.output.threads, || {
+        let scenarios = job.load()?;
+        let units = job.resume(&scenarios, &out, &args.scale);
+        match args.scale.shard {
+            Some(shard) => job.run_shard(&scenarios, shard, units, &out),
+            None => {
+                conclude(&job, scenarios, (&units, args.scale.precision), &args.study.output, &out)
+                    .map(|()| units.close())
             }
         }
-        ClaimRow::add_all(&claims, &mut top)?;
-        for (folder, manifest) in folders {
-            let path = folder.path().to_owned();
-            announce(&path, &folder.commit(manifest)?, true);
-        }
-        let names: Vec<&String> = scenarios.iter().map(|scenario| &scenario.name).collect();
-        announce(
-            &out,
-            &top.commit(json!({ "format": 1, "figures": names, "full": args.full }))?,
-            study.json,
-        );
-        say(if study.json {
-            format!("{:#}\n", json!({ "claims": claims }))
-        } else {
-            String::new()
-        });
-        Ok(())
     })
+}
+
+/// Runs the figures, shows their claims and writes them to `out`.
+pub(super) fn conclude(
+    job: &Job,
+    mut scenarios: Vec<Scenario>,
+    (units, precision): (&Units, Option<f64>),
+    args: &OutputArgs,
+    out: &Path,
+) -> Result<(), Failure> {
+    let mut results = Vec::new();
+    for (index, scenario) in scenarios.iter_mut().enumerate() {
+        results.push(simulate(
+            scenario,
+            Settings { journal: Some(&units.of(index)), precision, ..job.settings() },
+        )?);
+        let report = Report::new(scenario, &results[index]);
+        let synthetic = if report.is_synthetic() { " (synthetic data)" } else { "" };
+        let claims: String = report.claims().iter().map(ClaimRow::to_string).collect();
+        if !args.json {
+            say(format_args!("{}: {}{synthetic}\n{claims}\n", scenario.name, scenario.title));
+        }
+    }
+
+    // The charts and the claims stand together; each figure's tables have a folder of their own.
+    let (mut top, mut folders, mut figures) = (Folder::open(out)?, Vec::new(), Vec::new());
+    for (scenario, points) in scenarios.iter().zip(&results) {
+        let (report, mut folder) =
+            (Report::new(scenario, points), Folder::open(&out.join(&scenario.name))?);
+        report.add_tables(&mut folder)?;
+        folders.push((folder, report.manifest()));
+        let (charts, problems) =
+            if args.no_charts { Default::default() } else { report.declared_charts() };
+        problems.iter().for_each(warn);
+        let svgs = report.add_charts(charts, &mut top)?;
+        figures.push((report, svgs));
+    }
+    let claims: Vec<ClaimRow> = figures.iter().flat_map(|(report, _)| report.claims()).collect();
+    ClaimRow::add_all(&claims, &mut top)?;
+    add_figures_page(&figures, &mut top)?;
+    for (folder, manifest) in folders {
+        let path = folder.path().to_owned();
+        announce(&path, &folder.commit(manifest)?, true);
+    }
+    let names: Vec<&String> = scenarios.iter().map(|scenario| &scenario.name).collect();
+    let full = matches!(job.source, Source::Papers { full: true, .. });
+    announce(out, &top.commit(json!({ "format": 1, "figures": names, "full": full }))?, args.json);
+    if args.json {
+        say(format_args!("{:#}\n", json!({ "claims": claims })));
+    }
+    Ok(())
 }

@@ -1,106 +1,255 @@
-//! Traces of arrival times.
+//! Traces of requests: when each arrived, and perhaps how long it took and of what class it was.
 
-use super::dialect::{self, unit_in, words};
-use super::{Error, Row, Table};
+use super::dates::Dates;
+use super::dialect::{unit_in, words};
+use super::{Error, Row, Table, excerpt, parse_duration};
 use crate::engine::Time;
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
+use indexmap::IndexSet;
 use std::path::Path;
 
-/// Reads arrival times, in any order, and returns them sorted and counted from the earliest.
-///
-/// They are dates, or numbers in the unit that the heading names, else seconds. Without `column`,
-/// the table must have one column, or one whose heading says that it holds the arrivals.
-///
-/// # Errors
-/// If the column is in doubt, or a cell is not a time.
-pub fn read_arrivals(path: &Path, column: Option<&str>) -> Result<Vec<Time>, Error> {
-    let table = Table::open(path)?;
-    let column = find_column(&table, column)?;
-    let unit = table.header().get(column).and_then(|heading| unit_in(heading)).unwrap_or(1.0);
-    let (mut nanos, mut dated) = (Vec::new(), None);
-    table.rows(|row| {
-        if ["total", "sum", "grand total"].iter().any(|word| row.text(0).eq_ignore_ascii_case(word))
-        {
-            return Err(row.error("this row is a total, not an arrival; remove it"));
-        }
-        let dated = *dated.get_or_insert_with(|| dialect::number(row.text(column)).is_none());
-        nanos.push(if dated { date(&row, column)? } else { count(&row, column, unit)? });
-        Ok(())
-    })?;
-    nanos.sort_unstable();
-    let span = |time: &i128| {
-        u64::try_from(time - nanos[0]).ok().map(Time).filter(|&time| time < Time::LIMIT)
-    };
-    let times = nanos.iter().map(span).collect::<Option<_>>();
-    times.ok_or_else(|| {
-        table.error("its times span more than 292 years; is the unit in the heading?")
-    })
+/// What a user may have to say about a trace. A column is given by its heading, or its number from 1.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct RequestColumns {
+    /// When each request arrived.
+    pub arrival: Option<String>,
+    /// Or when it ended; it then arrived its duration earlier.
+    pub end: Option<String>,
+    /// How long it took.
+    pub duration: Option<String>,
+    /// Its class.
+    pub class: Option<String>,
+    /// The unit of numbers whose heading names none; by default seconds.
+    pub unit: Option<Time>,
 }
 
-fn find_column(table: &Table, name: Option<&str>) -> Result<usize, Error> {
-    let header = table.header();
-    if let Some(name) = name {
-        let numbered =
-            name.parse().ok().filter(|n| (1..=table.width()).contains(n)).map(|n: usize| n - 1);
-        let missing = || {
-            table.error(format_args!("it has no column `{name}`; it has: {}", header.join(", ")))
-        };
-        return table.column(name).or(numbered).ok_or_else(missing);
-    }
-    if table.width() == 1 {
-        return Ok(0);
-    }
-    let says = |heading: &String, word: &str| {
-        let words = words(heading);
-        let other = |w: &String| ["end", "response", "service", "finish"].contains(&w.as_str());
-        words.iter().any(|w| w.starts_with(word)) && !words.iter().any(other)
+/// One row of a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// When it arrived, from the earliest.
+    pub arrival: Time,
+    /// How long it took, if the trace says.
+    pub duration: Option<Time>,
+    /// Its place among [`Requests::classes`].
+    pub class: usize,
+}
+
+/// A trace of requests.
+#[derive(Clone, Debug, Default)]
+pub struct Requests {
+    /// In order of arrival.
+    pub list: Vec<Request>,
+    /// In order of appearance. There are none without a column for them.
+    pub classes: IndexSet<String>,
+}
+
+/// The columns whose heading has a word that begins with one of `starts`, and none of the `others`.
+fn headed(table: &Table, starts: &[&str], others: &[&str]) -> Vec<usize> {
+    let has = |heading: &String, starts: &[&str]| {
+        words(heading).iter().any(|word| starts.iter().any(|start| word.starts_with(start)))
     };
-    for word in ["arriv", "start", "timestamp", "date", "time"] {
-        match (0..header.len()).filter(|&column| says(&header[column], word)).collect::<Vec<_>>()[..]
-        {
-            [only] => return Ok(only),
-            [] => {}
-            _ => break,
+    (0..table.header().len())
+        .filter(|&column| {
+            has(&table.header()[column], starts) && !has(&table.header()[column], others)
+        })
+        .collect()
+}
+
+const ENDS: [&str; 3] = ["end", "finish", "complet"];
+const DURATIONS: [&str; 7] =
+    ["duration", "elapsed", "latency", "runtime", "response", "service", "exec"];
+
+impl Requests {
+    /// Reads a table whose rows are in any order. Times are dates or numbers.
+    ///
+    /// # Errors
+    /// If a column, a unit or a date is in doubt, or a cell is not a time.
+    pub fn read(path: &Path, columns: &RequestColumns) -> Result<Requests, Error> {
+        let table = Table::open(path)?;
+        let given =
+            |name: &Option<String>| name.as_ref().map(|name| table.find_column(name)).transpose();
+        let only = |found: Vec<usize>| found.first().copied().filter(|_| found.len() == 1);
+        let duration =
+            given(&columns.duration)?.or_else(|| only(headed(&table, &DURATIONS[..4], &[])));
+        let (end, others) = (given(&columns.end)?, [&ENDS[..], &DURATIONS].concat());
+        let named = ["arriv", "start", "timestamp", "date", "time"]
+            .iter()
+            .map(|word| headed(&table, &[word], &others))
+            .find(|found| !found.is_empty());
+        let arrival = given(&columns.arrival)?.or(named
+            .and_then(only)
+            .or((table.width() == 1).then_some(0))
+            .filter(|_| end.is_none()));
+        let (time, ended) = match (
+            arrival,
+            end.or_else(|| only(headed(&table, &ENDS, &["endpoint"]))),
+            duration,
+        ) {
+            (Some(arrival), ..) => (arrival, false),
+            (None, Some(end), Some(_)) => (end, true),
+            _ => {
+                return Err(table.error(format_args!(
+                    "it has {} columns (or decimal commas), and no heading says which holds the arrival times; set `column` to its name or number, or `end` and `duration`",
+                    table.width()
+                )));
+            }
+        };
+        // A day in one column and its time in the next belong together.
+        let clock = table
+            .column("time")
+            .filter(|&clock| table.column("date") == Some(time) && clock != time);
+        let stated = |column: usize| {
+            table
+                .header()
+                .get(column)
+                .and_then(|heading| unit_in(heading))
+                .map(Time::from_secs)
+                .or(columns.unit)
+        };
+        let (units, class) = ([stated(time), duration.and_then(stated)], given(&columns.class)?);
+        let (mut all, mut clocks, mut rows) = (Requests::default(), Clock::new(), Vec::new());
+        table.rows(|row| {
+            row.refuse_total()?;
+            if !row.repeats_header(time) {
+                let took = duration.map(|column| length(&row, column, units[1])).transpose()?;
+                let when = clocks
+                    .read(&row, (time, clock), units[0])?
+                    .map(|when| when - i128::from(took.filter(|_| ended).unwrap_or_default().0));
+                let class = class.map_or(0, |column| {
+                    all.classes
+                        .get_index_of(row.text(column))
+                        .unwrap_or_else(|| all.classes.insert_full(row.text(column).into()).0)
+                });
+                rows.push((when, took, class));
+            }
+            Ok(())
+        })?;
+        let dated = clocks.dated == Some(true);
+        let order = clocks.order(rows.iter().map(|row| row.0))?;
+        let first = rows.iter().map(|row| row.0[order]).min().unwrap_or(0);
+        // A spreadsheet counts days from 1900, which gives such numbers for the years 2000 to 2050.
+        let serial =
+            |row: &([i128; 2], _, _)| (36_526..55_000).contains(&(row.0[0] / 1_000_000_000));
+        if !dated && units[0].is_none() && rows.iter().all(serial) && !rows.is_empty() {
+            return Err(table.error(
+                "its times could be seconds, or a spreadsheet's dates; set `unit` to s or days",
+            ));
+        }
+        let request = |(when, duration, class): ([i128; 2], _, _)| {
+            Some(Request {
+                arrival: u64::try_from(when[order] - first)
+                    .ok()
+                    .map(Time)
+                    .filter(|&time| time < Time::LIMIT)?,
+                duration,
+                class,
+            })
+        };
+        all.list = rows
+            .into_iter()
+            .map(request)
+            .collect::<Option<_>>()
+            .ok_or_else(|| table.error("its times span more than 292 years; set `unit`"))?;
+        all.list.sort_by_key(|request| request.arrival);
+        Ok(all)
+    }
+}
+
+/// Reads instants, with the day first and with the month first, for as long as each order can be right.
+struct Clock {
+    dated: Option<bool>,
+    orders: [Option<Dates>; 2],
+    /// What to say if both can, and differ.
+    doubt: Option<Error>,
+}
+
+impl Clock {
+    fn new() -> Clock {
+        Clock {
+            dated: None,
+            orders: [false, true].map(|month_first| Some(Dates::new(month_first))),
+            doubt: None,
         }
     }
-    Err(table.error(format_args!(
-        "it has {} columns, and no heading says which holds the arrival times; set `column` to its name or number",
-        table.width()
-    )))
+
+    fn read(
+        &mut self,
+        row: &Row,
+        (column, clock): (usize, Option<usize>),
+        unit: Option<Time>,
+    ) -> Result<[i128; 2], Error> {
+        let is_date =
+            || self.orders.iter_mut().flatten().any(|dates| dates.read(row.text(column)).is_some());
+        if !*self.dated.get_or_insert_with(|| row.number(column).is_err() && { is_date }()) {
+            return count(row, column, unit).map(|nanos| [nanos; 2]);
+        }
+        let joined = clock.map(|clock| format!("{} {}", row.text(column), row.text(clock)));
+        let text = joined.as_deref().unwrap_or(row.text(column));
+        let read = self
+            .orders
+            .each_mut()
+            .map(|order| order.as_mut()?.read(text).or_else(|| order.take().and(None)));
+        if read[0] != read[1] && self.doubt.is_none() {
+            self.doubt = Some(row.error(format_args!(
+                "`{}` could have the day or the month first; save dates as 2024-01-31 12:00:00",
+                excerpt(text)
+            )));
+        }
+        let any = read[0]
+            .or(read[1])
+            .ok_or_else(|| row.unexpected(column, "a date such as 2024-01-31 12:00:00"))?;
+        Ok(read.map(|own| own.unwrap_or(any)))
+    }
+
+    /// The order to take. Where both give the same gaps, it does not matter.
+    fn order(self, all: impl Iterator<Item = [i128; 2]>) -> Result<usize, Error> {
+        let mut shifts = all.map(|[one, other]| one - other);
+        match (&self.orders, self.doubt, shifts.next()) {
+            ([Some(_), Some(_)], Some(doubt), Some(first))
+                if shifts.any(|shift| shift != first) =>
+            {
+                Err(doubt)
+            }
+            (orders, ..) => Ok(usize::from(orders[0].is_none())),
+        }
+    }
+}
+
+fn length(row: &Row, column: usize, unit: Option<Time>) -> Result<Time, Error> {
+    let Ok(value) = row.number(column) else {
+        return parse_duration(row.text(column))
+            .or_else(|_| row.number(column).map(|_| Time::ZERO));
+    };
+    let time = unit.unwrap_or(Time::from_secs(1.0)).scaled(value.max(0.0));
+    if value >= 0.0 && time < Time::LIMIT {
+        Ok(time)
+    } else {
+        Err(row.unexpected(column, "a duration from 0 to 292 years"))
+    }
 }
 
 /// Whole units and their fraction are scaled apart, so that a Unix time keeps its nanoseconds.
-fn count(row: &Row, column: usize, unit: f64) -> Result<i128, Error> {
-    let value = row.number(column)?;
+fn count(row: &Row, column: usize, unit: Option<Time>) -> Result<i128, Error> {
+    let (value, text) = (row.number(column)?, row.text(column));
     if !(0.0..1e20).contains(&value) {
         return Err(row.unexpected(column, "a time from 0 to 1e20"));
+    } else if unit.is_none() && value >= 1e11 {
+        return Err(row.error(format_args!(
+            "`{}` is too large to be seconds; set `unit` to ms, us or ns",
+            excerpt(text)
+        )));
     }
-    let (text, nanos) = (row.text(column), (unit * 1e9).round());
+    let nanos = unit.map_or(1e9, |unit| unit.0 as f64);
     let (whole, fraction) = text.split_at(text.find(['.', ',']).unwrap_or(text.len()));
-    let fraction = dialect::number(&format!("0{fraction}")).filter(|_| !text.contains(['e', 'E']));
-    Ok(match whole.parse::<i128>().ok().zip(fraction) {
-        Some((whole, fraction)) => whole * nanos as i128 + (fraction * nanos).round() as i128,
-        None => (value * nanos).round() as i128,
-    })
-}
-
-/// Dates without an offset are taken as they stand, with no change of clocks.
-fn date(row: &Row, column: usize) -> Result<i128, Error> {
-    let text = row.text(column).trim_end_matches(" UTC");
-    if let Ok(instant) = text.parse::<jiff::Timestamp>() {
-        return Ok(instant.as_nanosecond());
-    }
-    let formats =
-        ["%Y/%m/%d %H:%M:%S%.f", "%d.%m.%Y %H:%M:%S%.f", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M"];
-    let spelt = || formats.iter().find_map(|format| DateTime::strptime(format, text).ok());
-    let instant =
-        text.parse().ok().or_else(spelt).and_then(|civil| Offset::UTC.to_timestamp(civil).ok());
-    instant.map(|instant| instant.as_nanosecond()).ok_or_else(|| match text.find('/') {
-        Some(1 | 2) => row.error(format_args!(
-            "`{}` could have the day or the month first; save dates as 2024-01-31 12:00:00",
-            super::excerpt(text)
-        )),
-        _ => row.unexpected(column, "a number or a date such as 2024-01-31 12:00:00"),
-    })
+    let parts = whole
+        .parse::<i128>()
+        .ok()
+        .zip(format!("0.{}", fraction.get(1..).unwrap_or("")).parse::<f64>().ok());
+    Ok(
+        match parts
+            .filter(|&(whole, fraction)| (whole as f64 + fraction - value).abs() <= 1e-12 * value)
+        {
+            Some((whole, fraction)) => whole * nanos as i128 + (fraction * nanos).round() as i128,
+            None => (value * nanos).round() as i128,
+        },
+    )
 }

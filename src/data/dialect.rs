@@ -1,5 +1,7 @@
 //! How a table was saved: its separator, and what stands above its first row.
 
+use super::dates::Dates;
+
 /// The rows that are looked at.
 const SAMPLE: usize = 200;
 
@@ -26,10 +28,25 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
+/// The same, but a line break within quotes ends no row. A quote that is not soon closed is text.
+fn rows(text: &str) -> impl Iterator<Item = (usize, (usize, &str))> {
+    let (mut all, odd) = (lines(text).enumerate(), |line: &str| line.matches('"').count() % 2 == 1);
+    std::iter::from_fn(move || {
+        let (number, (start, line)) = all.next()?;
+        let closing = odd(line)
+            .then(|| lines(&text[start..]).skip(1).take(30).position(|(_, line)| odd(line)))
+            .flatten();
+        let end = closing
+            .and_then(|more| all.nth(more))
+            .map_or(start + line.len(), |(_, (at, last))| at + last.len());
+        Some((number, (start, &text[start..end])))
+    })
+}
+
 /// A `#` that runs into a word is not a comment: it may be a spreadsheet's `#N/A`.
 pub(super) fn is_comment(line: &str) -> bool {
     let rest = line.trim_start().strip_prefix('#');
-    rest.is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+    line.starts_with("```") || rest.is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
 }
 
 /// Whether a line is a comment, or holds nothing but separators.
@@ -58,18 +75,38 @@ pub(super) fn number(cell: &str) -> Option<f64> {
 
 /// Whether a cell is a number, a date or a time of day, and so cannot be a heading.
 fn is_value(cell: &str) -> bool {
-    let dated = |c: char| c.is_ascii_digit() || "-/:.,+ TZUCAPM".contains(c);
-    number(cell).is_some() || cell.ends_with('s') && cell.starts_with(|c: char| c.is_ascii_digit()) && super::parse_duration(cell).is_ok() || super::numbers::ungrouped(cell, None).is_some()
+    let letters = cell.chars().filter(|c| c.is_alphabetic()).count();
+    let digits = cell.bytes().filter(u8::is_ascii_digit).count();
+    let dated =
+        || digits >= 4 && letters <= 12 && (cell.contains(':') || digits >= 5) && Dates::any(cell);
+    number(cell).is_some()
+        || cell.ends_with('s')
+            && cell.starts_with(|c: char| c.is_ascii_digit())
+            && super::parse_duration(cell).is_ok()
+        || super::numbers::ungrouped(cell, None).is_some()
         || super::numbers::ungrouped(cell, Some(',')).is_some()
-        || cell.starts_with(|c: char| c.is_ascii_digit())
-            && cell.contains(':')
-            && cell.chars().all(dated)
+        || dated()
 }
 
 /// Whether a row gives the units of the headings above it.
-fn is_units(cells: &[&str]) -> bool {
+pub(super) fn is_units(cells: &[&str]) -> bool {
     let is_unit = |cell: &&str| words(cell).len() == 1 && unit_in(cell).is_some();
-    cells.iter().any(is_unit) && cells.iter().all(|cell| is_unit(cell) || cell.chars().count() <= 5)
+    let is_short =
+        |cell: &&str| cell.chars().count() <= 5 && !cell.contains(|c: char| c.is_ascii_digit());
+    cells.iter().all(|cell| is_unit(cell) || is_short(cell))
+        && (cells.iter().any(is_unit) || cells.iter().all(|cell| words(cell).is_empty()))
+}
+
+/// `names`, each with its unit unless it has one already.
+pub(super) fn with_units<T: AsRef<str>>(names: &[T], units: &[&str]) -> Vec<String> {
+    let name = |(column, name): (usize, &T)| match units
+        .get(column)
+        .filter(|unit| unit_in(unit).is_some() && unit_in(name.as_ref()).is_none())
+    {
+        Some(unit) => format!("{} {unit}", name.as_ref()),
+        None => name.as_ref().into(),
+    };
+    names.iter().enumerate().map(name).collect()
 }
 
 /// Yes or no, as programs and spreadsheets write them.
@@ -94,13 +131,23 @@ impl Dialect {
         let (number, end, separator, header) = splits
             .filter(|(.., cells)| cells.iter().any(|cell| wanted.contains(&words(cell).concat())))
             .min_by_key(|(number, .., cells)| (cells.len() < 2, *number, !cells.len()))?;
-        let (width, header) = (header.len(), Some(header.into_iter().map(Into::into).collect()));
-        Some(Dialect { separator, header, width, skipped: (end, number as u64) })
+        let below = lines(&text[end..])
+            .nth(1)
+            .map(|(at, line)| (end + at + line.len(), cells(line, separator)));
+        let (end, units) = below
+            .filter(|(_, units)| units.len() > 1 && is_units(units) && units[0].is_empty())
+            .unwrap_or((end, Vec::new()));
+        Some(Dialect {
+            separator,
+            width: header.len(),
+            header: Some(with_units(&header, &units)),
+            skipped: (end, number as u64),
+        })
     }
 
     /// Reads the dialect from the start of a file. `None` if no row there holds a value.
     pub fn sniff(text: &str) -> Option<Dialect> {
-        let numbered = lines(text).enumerate().filter(|(_, (_, line))| !is_blank(line));
+        let numbered = rows(text).filter(|(_, (_, line))| !is_blank(line));
         let sample: Vec<(usize, (usize, &str))> = numbered.take(SAMPLE).collect();
         let texts = || sample.iter().map(|(_, (_, line))| *line);
         let values = |cells: &[&str]| cells.iter().filter(|cell| is_value(cell)).count();
@@ -152,15 +199,7 @@ impl Dialect {
                     && is_units(units)
                     && (width > 1 || unit_in(names[0]).is_none()) =>
             {
-                Some(
-                    names
-                        .iter()
-                        .enumerate()
-                        .map(|(column, name)| {
-                            format!("{name} {}", units.get(column).unwrap_or(&"")).trim().into()
-                        })
-                        .collect(),
-                )
+                Some(with_units(names, units))
             }
             _ => above.map(|row| row.iter().map(|&cell| cell.into()).collect()),
         };
@@ -193,6 +232,7 @@ pub(super) fn unit_in(heading: &str) -> Option<f64> {
         "ns" | "nanos" | "nanoseconds" => Some(1e-9),
         "minutes" => Some(60.0),
         "hours" => Some(3600.0),
+        "days" => Some(86_400.0),
         _ => None,
     })
 }

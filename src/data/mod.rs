@@ -1,6 +1,7 @@
 //! Files in: response-time traces, measured latencies, arrival times and service registries.
 
 mod arrivals;
+mod dates;
 mod dialect;
 mod latency;
 mod numbers;
@@ -15,10 +16,11 @@ pub(crate) mod units;
 mod wsdream;
 pub(crate) mod xml;
 
-pub use arrivals::read_arrivals;
+pub use arrivals::{Request, RequestColumns, Requests};
 pub use latency::{Latencies, LatencyFormat, LatencySummary, Reading};
 pub use registry::{Criteria, Degree, Match, Ontology, Profile, Registry};
 pub use replay::{Missing, Replay, Sampling, Timeout};
+pub(crate) use source::head;
 pub use source::{digest, read_text};
 pub use summary::{ServiceSummary, TraceSummary};
 pub use synth::Synth;

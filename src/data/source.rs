@@ -5,7 +5,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
 fn open(path: &Path) -> Result<File, Error> {
@@ -19,6 +19,42 @@ pub(super) fn unreadable(path: &Path, error: impl std::fmt::Display) -> Error {
     Error::new(path, format_args!("it cannot be read: {error}"))
 }
 
+/// Decompressed text that is refused once it has grown far more than real data does.
+struct Bounded<R> {
+    text: R,
+    /// The compressed file, whose position is shared with the decoder.
+    source: File,
+    produced: u64,
+}
+
+impl<R: Read> Read for Bounded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.text.read(buffer)?;
+        self.produced += count as u64;
+        match self.produced > 1 << 25
+            && self.source.stream_position().is_ok_and(|consumed| self.produced > 200 * consumed)
+        {
+            true => Err(io::Error::other(
+                "it unpacks to over 200 times its size, which is past the limit",
+            )),
+            false => Ok(count),
+        }
+    }
+}
+
+/// Refuses a file that is stored in more than `limit` bytes, without reading it.
+pub(super) fn check_size(path: &Path, limit: u64) -> Result<(), Error> {
+    if path.metadata().is_ok_and(|file| file.len() > limit) {
+        Err(too_large(path, limit))
+    } else {
+        Ok(())
+    }
+}
+
+fn too_large(path: &Path, limit: u64) -> Error {
+    Error::new(path, format_args!("it is larger than the limit of {} MB", limit >> 20))
+}
+
 /// Hands `read` the text of a plain, `.gz` or `.zip` file, as UTF-8 without a byte-order mark. In a
 /// zip it is the file with one of the `names`, at any depth, or else the only file.
 pub(super) fn with_text<T>(
@@ -30,15 +66,22 @@ pub(super) fn with_text<T>(
         read(&mut DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
     };
     let mut file = open(path)?;
+    let source = file.try_clone().map_err(|error| unreadable(path, error))?;
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("gz") => decoded(&mut MultiGzDecoder::new(file)),
+        Some("gz") => {
+            decoded(&mut Bounded { text: MultiGzDecoder::new(file), source, produced: 0 })
+        }
         Some("zip") => {
             let mut archive =
                 zip::ZipArchive::new(file).map_err(|error| unreadable(path, error))?;
             let listed = archive.file_names().filter_map(|name| Some(name.ok()?.into_owned()));
             let name =
                 choose(listed.collect(), names).map_err(|message| Error::new(path, message))?;
-            decoded(&mut archive.by_name(&name).map_err(|error| unreadable(path, error))?)
+            decoded(&mut Bounded {
+                text: archive.by_name(&name).map_err(|error| unreadable(path, error))?,
+                source,
+                produced: 0,
+            })
         }
         _ => decoded(&mut file),
     }
@@ -72,7 +115,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
 }
 
 /// The start of a file's text.
-pub(super) fn head(path: &Path, names: &[&str]) -> Result<String, Error> {
+pub(crate) fn head(path: &Path, names: &[&str]) -> Result<String, Error> {
     with_text(path, names, |text| {
         let mut bytes = Vec::new();
         text.take(1 << 16).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
@@ -81,16 +124,14 @@ pub(super) fn head(path: &Path, names: &[&str]) -> Result<String, Error> {
 }
 
 pub(super) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    check_size(path, limit)?;
     with_text(path, &[], |text| {
-        let mut bytes = Vec::new();
-        text.take(limit + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
-        if bytes.len() as u64 > limit {
-            return Err(Error::new(
-                path,
-                format_args!("it is larger than the limit of {} MB", limit >> 20),
-            ));
-        }
-        Ok(bytes)
+        let mut bytes =
+            Vec::with_capacity(path.metadata().map_or(0, |file| file.len() as usize + 1));
+        text.take(limit).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
+        let more =
+            bytes.len() as u64 == limit && text.read(&mut [0; 8]).is_ok_and(|count| count > 0);
+        if more { Err(too_large(path, limit)) } else { Ok(bytes) }
     })
 }
 

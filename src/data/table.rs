@@ -5,7 +5,7 @@ use super::{Error, excerpt, numbers, read_text};
 use std::path::{Path, PathBuf};
 
 /// The most text in a table, after decompression.
-const LIMIT: u64 = 1 << 29;
+const LIMIT: u64 = 400 << 20;
 
 /// A text table.
 pub struct Table {
@@ -136,6 +136,21 @@ impl Row<'_> {
             .or_else(|| numbers::ungrouped(cell, mark))
             .or_else(|| dialect::number(cell))
             .ok_or_else(|| self.unexpected(column, "a number"))
+    }
+
+    /// The text in `column`; if it is a number with its thousands marked, without those marks.
+    ///
+    /// # Errors
+    /// If a comma in it could mark either thousands or decimals.
+    pub fn plain(&self, column: usize) -> Result<String, Error> {
+        let grouped = [None, Some(',')]
+            .into_iter()
+            .any(|mark| numbers::ungrouped(self.text(column), mark).is_some());
+        if grouped {
+            self.number(column).map(|number| number.to_string())
+        } else {
+            Ok(self.text(column).into())
+        }
     }
 
     /// Whether this is the header again, as where two files were joined.

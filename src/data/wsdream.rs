@@ -4,7 +4,7 @@
 //! Services Computing 7(1), 2014.
 
 use super::dialect::{self, Dialect};
-use super::source::{unreadable, with_text};
+use super::source::{check_size, unreadable, with_text};
 use super::trace::{Builder, Layout, Trace};
 use super::{Error, excerpt};
 use std::io::Read;
@@ -16,7 +16,7 @@ pub(super) const NAMES: [&str; 2] = ["rtdata.txt", "rtMatrix.txt"];
 const CHUNK: u64 = 1 << 20;
 const LINE_LIMIT: usize = 1 << 24;
 /// The most text in a trace, after decompression.
-const TEXT_LIMIT: u64 = 1 << 33;
+const TEXT_LIMIT: u64 = 1 << 31;
 
 impl Trace {
     /// Reads a plain, `.gz` or `.zip` file. Without `layout` it is recognised.
@@ -29,6 +29,7 @@ impl Trace {
             Some(Layout::Records) => &["rtdata.txt"],
             Some(Layout::Matrix) => &["rtMatrix.txt"],
         };
+        check_size(path, TEXT_LIMIT)?;
         // Decompressing takes about as long as parsing, so the two overlap.
         let (sender, chunks) = mpsc::sync_channel(4);
         std::thread::scope(|scope| {
@@ -53,7 +54,7 @@ fn send_lines(
             text.take(CHUNK).read_to_end(&mut chunk).map_err(|error| unreadable(path, error))?;
         total += read as u64;
         if chunk.len() > LINE_LIMIT || total > TEXT_LIMIT {
-            return Err(Error::new(path, "it passes the limit of 16 MB a line or 8 GB of text"));
+            return Err(Error::new(path, "it passes the limit of 16 MB a line or 2 GB of text"));
         }
         if (read as u64) < CHUNK {
             chunk.push(b'\n');

@@ -43,7 +43,10 @@ impl Distribution {
     pub fn moment(&self, power: i32) -> f64 {
         fn average(times: impl ExactSizeIterator<Item = Time>, power: i32) -> f64 {
             let count = times.len() as f64;
-            times.map(|time| time.secs().powi(power)).sum::<f64>() / count
+            match power {
+                1 => times.map(|time| u128::from(time.0)).sum::<u128>() as f64 / 1e9 / count,
+                _ => times.map(|time| time.secs().powi(power)).sum::<f64>() / count,
+            }
         }
         let k = f64::from(power);
         let rising = |from: f64| (0..power).map(|i| from + f64::from(i)).product::<f64>();

@@ -70,6 +70,11 @@ impl Flow {
         Ok(Flow::Dag(renumbered.collect()))
     }
 
+    /// The most blocks that are within each other.
+    pub fn depth(&self) -> usize {
+        self.parts().into_iter().map(|part| part.depth() + 1).max().unwrap_or(0)
+    }
+
     /// The flows directly inside this one.
     pub fn parts(&self) -> Vec<&Flow> {
         match self {

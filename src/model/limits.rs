@@ -9,9 +9,9 @@ pub const VISITS: f64 = 1e7;
 /// Instances of a workflow in a replication.
 pub const INSTANCES: u64 = 10_000_000_000;
 /// Instances or calls in flight. A run that passes it is cut, and reported as unstable.
-pub const IN_FLIGHT: usize = 1_000_000;
+pub const IN_FLIGHT: usize = 250_000;
 /// Closed-loop clients of a workflow.
-pub const CLIENTS: u32 = 500_000;
+pub const CLIENTS: u32 = 200_000;
 /// Replications of a sweep point.
 pub const REPLICATIONS: u32 = 100_000;
 /// Points in a sweep.
@@ -32,3 +32,11 @@ pub const TRIES: u32 = 100;
 pub const FAULTS: usize = 1_000;
 /// Windows of results over time. Later instances count in the last.
 pub const WINDOWS: u64 = 10_000;
+/// Blocks of a flow within each other.
+pub const NESTING: usize = 200;
+/// States of `routes`, and flow nodes of an imported process.
+pub const STATES: usize = 5_000;
+/// Replications, times the activities, services and pools whose figures are kept for each.
+pub const FIGURES: usize = 10_000_000;
+/// Replications that are run for a precision.
+pub const PRECISE_REPLICATIONS: usize = 10_000;

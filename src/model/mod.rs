@@ -39,6 +39,7 @@ pub use settings::{
 pub use validate::Fault;
 
 use crate::engine::Time;
+use std::sync::Arc;
 
 /// Workflows, and the services and servers that they share.
 #[derive(Clone, Debug, Default)]
@@ -84,6 +85,9 @@ pub struct Service {
     pub name: String,
     /// How long a call takes, waiting aside.
     pub time: Distribution,
+    /// Whether a call takes its instance's own duration, where the workflow has [`Workflow::durations`].
+    /// Formulas and planners go by `time`.
+    pub own_time: bool,
     /// The pool that does its work. Without one, calls never wait.
     pub pool: Option<usize>,
     /// The price of each call started.
@@ -123,6 +127,7 @@ impl Service {
         Service {
             name: name.into(),
             time,
+            own_time: false,
             pool: None,
             cost: 1.0,
             failure: 0.0,
@@ -203,6 +208,8 @@ pub struct Workflow {
     steps: Vec<usize>,
     /// When instances arrive.
     pub arrivals: Arrivals,
+    /// How long each instance took where it was recorded, by its number.
+    pub durations: Option<Arc<[Time]>>,
     /// When the arrivals begin.
     pub start: Time,
     /// How long they go on, warm-up aside.
@@ -234,6 +241,7 @@ impl Workflow {
             flow,
             steps,
             arrivals: Arrivals::Alone,
+            durations: None,
             start: Time::ZERO,
             duration: None,
             instances: None,

@@ -225,6 +225,12 @@ impl Model {
 
 fn check_workflow(workflow: &Workflow, check: &mut Check) {
     let before = check.faults.len();
+    if workflow.flow().depth() > limits::NESTING {
+        return check.fail(
+            &["flow"],
+            format_args!("its blocks are nested more than {} deep", limits::NESTING),
+        );
+    }
     check_flow(workflow.flow(), &mut check.at(&["flow"]));
     if workflow.steps().len() > limits::STEPS {
         check.fail(&["flow"], format_args!("it has more than {} steps", limits::STEPS));

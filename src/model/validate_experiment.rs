@@ -22,6 +22,11 @@ impl Experiment {
         if faults.is_empty() {
             self.check_unmeasured(&mut faults);
         }
+        let parts =
+            self.model.activities.len() + self.model.services.len() + self.model.pools.len();
+        if !self.model.is_generated() && parts * self.replications as usize > limits::FIGURES {
+            faults.push(general("replications", format!("`replications` times the {parts} activities, services and pools passes the limit of 1e7")));
+        }
         if let Some(window) = self.window.filter(|&window| {
             window == Time::ZERO || self.span().unwrap_or_default() > window * limits::WINDOWS
         }) {

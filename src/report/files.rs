@@ -203,7 +203,7 @@ impl<'a> Report<'a> {
         (charts, problems)
     }
 
-    /// Adds `charts`, each as SVG and PNG.
+    /// Adds `charts`, each as SVG and PNG, and returns the SVG.
     ///
     /// # Errors
     /// If one cannot be written.
@@ -211,17 +211,21 @@ impl<'a> Report<'a> {
         &self,
         charts: Vec<(String, Chart)>,
         folder: &mut Folder,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<String>, Error> {
         let synthetic = self.is_synthetic();
         let files = charts.into_par_iter().map(|(name, mut chart)| {
             chart.notes.extend(synthetic.then(|| "synthetic data".into()));
+            chart.notes.extend(
+                (!self.scenario.placeholders.is_empty()).then(|| "rests on placeholders".into()),
+            );
             chart.files(&name)
         });
+        let files: Vec<_> = files.collect();
         files
-            .collect::<Vec<_>>()
-            .into_iter()
+            .iter()
             .flatten()
-            .try_for_each(|(name, bytes)| folder.add(&name, |out| out.write_all(&bytes)))
+            .try_for_each(|(name, bytes)| folder.add(name, |out| out.write_all(bytes)))?;
+        Ok(files.iter().map(|[svg, _]| String::from_utf8_lossy(&svg.1).into()).collect())
     }
 
     /// What was run, on which inputs.
@@ -231,7 +235,7 @@ impl<'a> Report<'a> {
                 let contexts = data.contexts.as_ref().map(|contexts| contexts.list().len());
                 json!({ "name": data.name, "synthetic": data.synthetic, "contexts": contexts, "filled": data.filled, "dropped": data.dropped })
             });
-            json!({ "at": self.place(point), "warmup": point.warmup.secs(), "data": data.collect::<Value>() })
+            json!({ "at": self.place(point), "warmup": point.warmup.secs(), "replications": point.replications, "data": data.collect::<Value>() })
         };
         json!({
             "format": 1,
@@ -240,6 +244,7 @@ impl<'a> Report<'a> {
             "seed": self.scenario.points[0].experiment.seed,
             "scenario": self.scenario.resolved,
             "inputs": self.scenario.inputs,
+            "placeholders": self.scenario.placeholders,
             "points": self.scenario.points.iter().zip(self.points).map(point).collect::<Value>(),
         })
     }
@@ -258,6 +263,6 @@ impl<'a> Report<'a> {
             let policies: Value = point.policies.iter().map(policy).collect();
             json!({ "at": self.place(point), "warmup": point.warmup.secs(), "policies": policies, "differences": point.differences })
         };
-        json!({ "title": self.scenario.title, "synthetic": self.is_synthetic(), "claims": self.claims(), "points": self.points.iter().map(point).collect::<Value>() })
+        json!({ "title": self.scenario.title, "synthetic": self.is_synthetic(), "placeholders": self.scenario.placeholders, "claims": self.claims(), "points": self.points.iter().map(point).collect::<Value>() })
     }
 }

@@ -21,6 +21,7 @@ pub fn load_table(scenario: &Scenario, policies: &[Vec<(String, Policy)>]) -> St
         counted(scenario.points.len(), "point", "points"),
     ];
     let mut text = format!("{}\nValid: {}\n", scenario.title, counts.join(", "));
+    text.extend(super::notes::placeholders(scenario).map(|note| note + "\n"));
     let mut rows = Vec::new();
     for (index, point) in scenario
         .points

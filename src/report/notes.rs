@@ -3,6 +3,7 @@
 use super::text::{counted, grouped, percent};
 use super::{Report, bindings, over_time, plans, tradeoff};
 use crate::model::{Allocation, DataSet};
+use crate::scenario::Scenario;
 use crate::sim::Outcome;
 use crate::study::Basis;
 use indexmap::{IndexMap, IndexSet};
@@ -109,6 +110,7 @@ impl Report<'_> {
                 .chain(cut)
                 .chain(short)
                 .chain(tuned)
+.chain((point.precise == Some(false) && policy.name == point.policies[0].name).then(|| format!("The precision was not reached in {} replications; raise `instances`", grouped(point.replications.into()))))
                 .chain(experiment.model.workflows.iter().zip(&policy.over_time).filter_map(
                     |(workflow, own)| Some(over_time::recovery(&workflow.name, own.recovery?)),
                 ))
@@ -152,8 +154,19 @@ impl Report<'_> {
             plain.extend(experiment.model.data.iter().map(describe_data));
         }
         let placed = notes.into_iter().map(|(note, places)| format!("{note}{}.", some_of(&places)));
-        placed.take(12).chain(plain.into_iter().take(12)).collect()
+        placeholders(self.scenario)
+            .into_iter()
+            .chain(placed.take(12))
+            .chain(plain.into_iter().take(12))
+            .collect()
     }
+}
+
+pub(super) fn placeholders(scenario: &Scenario) -> Option<String> {
+    let left = &scenario.placeholders;
+    let count = counted(left.len(), "placeholder is", "placeholders are");
+    (!left.is_empty())
+        .then(|| format!("{count} left, so the results rest on made-up values{}.", some_of(left)))
 }
 
 pub(super) fn describe_data(data: &DataSet) -> String {

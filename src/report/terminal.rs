@@ -1,7 +1,7 @@
 //! What a person reads in the terminal.
 
 use super::Report;
-use super::text::{counted, cut, grouped, number, percent, seconds, table};
+use super::text::{Grid, counted, cut, grouped, number, percent, seconds, table};
 use crate::engine::Time;
 use crate::model::Workflow;
 use crate::plan::Caveats;
@@ -12,7 +12,6 @@ use std::fmt;
 
 /// Longer tables are cut; the files have everything.
 const ROWS: usize = 60;
-const POOL_ROWS: usize = 12;
 const WORKFLOWS: usize = 12;
 
 /// Whether every item gives the same.
@@ -31,28 +30,8 @@ fn margin(estimate: Option<Estimate>, show: fn(f64) -> String) -> String {
 /// The tables and notes of a study.
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let experiments = || self.scenario.points.iter().map(|point| &point.experiment);
-        let mut facts: Vec<String> = Vec::new();
-        facts.extend(
-            constant(experiments().map(|e| e.replications))
-                .map(|n| counted(n as usize, "replication", "replications")),
-        );
-        facts.extend(constant(experiments().map(|e| e.seed)).map(|seed| format!("seed {seed}")));
-        match (
-            constant(self.points.iter().map(|p| p.warmup)),
-            self.points.iter().map(|p| p.warmup).max(),
-        ) {
-            (Some(Time::ZERO), _) | (_, None) => {}
-            (same, Some(longest)) => facts
-                .push(format!("warm-up {}{longest}", if same.is_some() { "" } else { "up to " })),
-        }
         match self.is_simulated() {
-            true => writeln!(
-                f,
-                "{}\n{}; ± is half a 95% interval",
-                self.scenario.title,
-                facts.join(", ")
-            )?,
+            true => writeln!(f, "{}\n{}", self.scenario.title, self.facts())?,
             false => write!(
                 f,
                 "{}\n\n{}Predictions, without simulation\n",
@@ -60,15 +39,14 @@ impl fmt::Display for Report<'_> {
                 self.plan_tables()
             )?,
         }
-        let workflows = &self.scenario.points[0].experiment.model.workflows;
-        for index in 0..workflows.len().min(WORKFLOWS) {
-            self.write_workflow(f, index)?;
-        }
-        if workflows.len() > WORKFLOWS {
-            writeln!(f, "\n({} more workflows)", workflows.len() - WORKFLOWS)?;
+        for Grid { title, header, rows, left } in self.grids(ROWS) {
+            write!(
+                f,
+                "\n{title}\n{}",
+                if rows.is_empty() { String::new() } else { table(&header, &rows, left) }
+            )?;
         }
         f.write_str(&self.binding_tables())?;
-        self.write_pools(f)?;
         let notes = self.notes();
         if !notes.is_empty() {
             writeln!(f, "\n{}", notes.join("\n"))?;
@@ -83,6 +61,45 @@ impl fmt::Display for Report<'_> {
 }
 
 impl Report<'_> {
+    /// How the study was run.
+    pub(super) fn facts(&self) -> String {
+        let experiments = || self.scenario.points.iter().map(|point| &point.experiment);
+        let mut facts: Vec<String> = Vec::new();
+        let (fewest, most) = experiments().fold((u32::MAX, 0), |(fewest, most), one| {
+            (fewest.min(one.replications), most.max(one.replications))
+        });
+        facts.push(format!(
+            "{}{}",
+            if fewest < most { format!("{fewest} to ") } else { String::new() },
+            counted(most as usize, "replication", "replications")
+        ));
+        facts.extend(constant(experiments().map(|e| e.seed)).map(|seed| format!("seed {seed}")));
+        match (
+            constant(self.points.iter().map(|p| p.warmup)),
+            self.points.iter().map(|p| p.warmup).max(),
+        ) {
+            (Some(Time::ZERO), _) | (_, None) => {}
+            (same, Some(longest)) => facts
+                .push(format!("warm-up {}{longest}", if same.is_some() { "" } else { "up to " })),
+        }
+        facts.join(", ") + "; ± is half a 95% interval"
+    }
+
+    /// The table of each workflow, and that of the pools, of at most so many `rows`.
+    pub(super) fn grids(&self, rows: usize) -> Vec<Grid> {
+        let workflows = self.scenario.points[0].experiment.model.workflows.len();
+        let mut all: Vec<Grid> =
+            (0..workflows.min(WORKFLOWS)).map(|index| self.workflow_grid(index, rows)).collect();
+        all.extend((workflows > WORKFLOWS).then(|| Grid {
+            title: format!("({} more workflows)", workflows - WORKFLOWS),
+            header: Vec::new(),
+            rows: Vec::new(),
+            left: 0,
+        }));
+        all.extend(self.pool_grid(rows));
+        all
+    }
+
     pub(super) fn header(&self, columns: &[&str]) -> Vec<String> {
         self.scenario
             .axes
@@ -96,14 +113,14 @@ impl Report<'_> {
         point.values.iter().chain([&policy.name]).cloned().collect()
     }
 
-    fn write_workflow(&self, f: &mut fmt::Formatter<'_>, index: usize) -> fmt::Result {
+    fn workflow_grid(&self, index: usize, most: usize) -> Grid {
         let versions = || {
             self.scenario
                 .points
                 .iter()
                 .filter_map(|point| point.experiment.model.workflows.get(index))
         };
-        let Some(Workflow { name, .. }) = versions().next() else { return Ok(()) };
+        let Workflow { name, .. } = &self.scenario.points[0].experiment.model.workflows[index];
         let scope = Scope::workflow(name).0;
         let arrived = self
             .policies()
@@ -123,12 +140,11 @@ impl Report<'_> {
                 .flatten()
                 .map(|target| format!("target {}", percent(target))),
         );
-        writeln!(
-            f,
-            "\nWorkflow {name}{}{}",
+        let title = format!(
+            "Workflow {name}{}{}",
             if facts.is_empty() { "" } else { ": " },
             facts.join(", ")
-        )?;
+        );
 
         let has_deadline = versions().any(|workflow| workflow.deadline.is_some());
         let row = |(_, point, policy): (_, &PointResult, &PolicyResult)| {
@@ -225,13 +241,17 @@ impl Report<'_> {
             "cost",
             "mean latency",
         ];
-        let rows = cut(self.policies().map(row).collect(), ROWS);
-        f.write_str(&table(&self.header(&columns), &rows, self.scenario.axes.len() + 1))
+        Grid {
+            title,
+            header: self.header(&columns),
+            rows: cut(self.policies().map(row).collect(), most),
+            left: self.scenario.axes.len() + 1,
+        }
     }
 
     /// The busiest pools of each policy, as many as fit.
-    fn write_pools(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let each = (POOL_ROWS / self.policies().count()).max(1);
+    fn pool_grid(&self, most: usize) -> Option<Grid> {
+        let each = (most / 5 / self.policies().count()).max(1);
         let (mut rows, mut all) = (Vec::new(), true);
         for (experiment, point, policy) in self.policies() {
             let used = policy.rows.iter().filter(|row| row.metric == "utilization");
@@ -270,15 +290,13 @@ impl Report<'_> {
                 rows.push([&Report::keys(point, policy)[..], &cells].concat());
             }
         }
-        if rows.is_empty() {
-            return Ok(());
-        }
         let header = self.header(&["pool", "servers", "busy", "mean queue", "mean wait"]);
-        write!(
-            f,
-            "\n{}\n{}",
-            if all { "Pools" } else { "Busiest pools" },
-            table(&header, &cut(rows, ROWS), self.scenario.axes.len() + 2)
-        )
+        let title = if all { "Pools" } else { "Busiest pools" }.into();
+        (!rows.is_empty()).then(|| Grid {
+            title,
+            header,
+            rows: cut(rows, most),
+            left: self.scenario.axes.len() + 2,
+        })
     }
 }

@@ -83,13 +83,32 @@ pub(super) fn cut(mut rows: Vec<Vec<String>>, most: usize) -> Vec<Vec<String>> {
     rows
 }
 
+/// A table with a title. The first `left` columns are text, and the others numbers.
+pub(super) struct Grid {
+    pub title: String,
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    pub left: usize,
+}
+
+impl Grid {
+    pub fn used_columns(&self) -> Vec<usize> {
+        used_columns(self.header.len(), &self.rows)
+    }
+}
+
+fn used_columns(count: usize, rows: &[Vec<String>]) -> Vec<usize> {
+    (0..count)
+        .filter(|&column| {
+            rows.iter().any(|row| row.get(column).is_some_and(|cell| !cell.is_empty()))
+        })
+        .collect()
+}
+
 /// Aligned columns under a header. The first `left` are text, and the others numbers. A column with
 /// nothing in it is left out.
 pub(super) fn table(header: &[impl AsRef<str>], rows: &[Vec<String>], left: usize) -> String {
-    let used = |&column: &usize| {
-        rows.iter().any(|row| row.get(column).is_some_and(|cell| !cell.is_empty()))
-    };
-    let columns: Vec<usize> = (0..header.len()).filter(used).collect();
+    let columns = used_columns(header.len(), rows);
     let mut table = Table::new();
     table
         .load_style(presets::NOTHING)

@@ -3,7 +3,8 @@
 use super::Input;
 use super::field::Field;
 use crate::data::{
-    self, Latencies, Layout, Missing, Reading, Registry, Sampling, Synth, Timeout, Trace,
+    self, Latencies, Layout, Missing, Reading, Registry, RequestColumns, Requests, Sampling, Synth,
+    Timeout, Trace,
 };
 use crate::engine::Time;
 use crate::model::Holdout;
@@ -25,7 +26,7 @@ pub(super) struct Files {
     latencies: HashMap<(PathBuf, Reading), Arc<Latencies>>,
     /// What a command has read already, for the scenario's one file of latencies.
     pub given: Option<Arc<Latencies>>,
-    arrivals: HashMap<(PathBuf, Option<String>), Arc<[Time]>>,
+    arrivals: HashMap<(PathBuf, RequestColumns), Arc<Requests>>,
     pub registries: HashMap<(PathBuf, Option<PathBuf>), Arc<Registry>>,
     /// Digests are worked out beside the reading, since for a large trace they take a while.
     read: BTreeMap<PathBuf, JoinHandle<Option<String>>>,
@@ -94,25 +95,19 @@ impl Files {
         Some(self.latencies.entry(key).or_insert(Arc::new(read)).clone())
     }
 
-    /// A trace of arrivals: a path, or a table with `path` and `column`.
-    pub fn arrivals(&mut self, field: Field) -> Option<Arc<[Time]>> {
-        let (path, column) = match field.node.as_text() {
-            Some(_) => (field, None),
-            None => {
-                let table = field.table(&["path", "column"]);
-                (table.require("path")?, table.get("column"))
-            }
-        };
-        let column = column.map(|column| column.node.plain());
-        let key = (self.path(path)?, column);
+    pub fn requests(&mut self, path: Field, columns: RequestColumns) -> Option<Arc<Requests>> {
+        let key = (self.path(path)?, columns);
         if !self.arrivals.contains_key(&key) {
-            let times = data::read_arrivals(&key.0, key.1.as_deref())
-                .map_err(|error| path.fail_here(error))
-                .ok()?;
-            self.arrivals.insert(key.clone(), times.into());
+            let read =
+                Requests::read(&key.0, &key.1).map_err(|error| path.fail_here(error)).ok()?;
+            self.arrivals.insert(key.clone(), Arc::new(read));
         }
         self.arrivals.get(&key).cloned()
     }
+}
+
+pub(super) fn unit(field: Field) -> Option<Time> {
+    Reading::parse_unit(field.text()?).map_or_else(|rule| field.refuse(rule), Some)
 }
 
 /// One entry of `[data]`.
@@ -141,9 +136,7 @@ pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
     let format = table.get("format").and_then(|field| field.word(&formats));
     let [_, column, label_column, outcome_column] =
         READING.map(|key| table.get(key).map(|field| field.node.plain()));
-    let unit = table.get("unit").and_then(|field| {
-        Reading::parse_unit(field.text()?).map_or_else(|rule| field.refuse(rule), Some)
-    });
+    let unit = table.get("unit").and_then(unit);
     let (reading, mut trace, mut latencies) =
         (Reading { unit, column, label_column, outcome_column }, None, None);
     // A path wins over `synthetic`, so that `--set data.NAME.path=...` swaps real data in.

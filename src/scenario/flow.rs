@@ -17,7 +17,7 @@ pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
                 .refuse("must be a name, a list, or a table with `and`, `xor`, `loop` or `dag`");
         }
     }
-    let block = field.variant(&["and", "xor", "loop", "dag", "any", "random"])?;
+    let block = field.variant(&["and", "xor", "loop", "dag", "any", "routes", "random"])?;
     let mut with_chance = |field: Field<'a>, key: &str| {
         let table = field.table(&[key, "flow"]);
         table
@@ -32,6 +32,7 @@ pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
         "any" => any(block, block.list(|branch| with_chance(branch, "p"))?),
         "and" => block.list(|part| read(part, parts)).map(Flow::And),
         "dag" => dag(block, parts),
+        "routes" => super::routes::read(block, parts),
         _ => random(block, parts),
     }
 }

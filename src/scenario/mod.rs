@@ -7,18 +7,23 @@ mod distribution;
 mod field;
 mod figure;
 mod flow;
+mod import;
 mod node;
 mod overrides;
 mod parts;
 mod policies;
 mod problem;
 mod registry;
+mod routes;
+mod schema;
 mod selection;
 mod serving;
 mod workflow;
 
+pub use import::{Imported, import};
 pub use problem::Error;
 pub(crate) use problem::unknown;
+pub use schema::schema;
 
 use crate::data::{Latencies, read_text};
 use crate::model::{ChartSettings, Claim, Experiment, Point, Warmup, limits};
@@ -29,7 +34,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 /// The most text in a scenario file.
-const LIMIT: u64 = 1 << 26;
+pub const LIMIT: u64 = 1 << 26;
 
 const KEYS: &[&str] = &[
     "title",
@@ -83,6 +88,8 @@ pub struct Scenario {
     pub claims: Vec<Claim>,
     /// The data files that it reads.
     pub inputs: Vec<Input>,
+    /// The dotted paths of the values that are marked as made up.
+    pub placeholders: Vec<String>,
     /// The file's content after the overrides.
     pub resolved: serde_json::Value,
 }
@@ -139,8 +146,10 @@ fn read(
     let mut files = data::Files::new(path.parent().unwrap_or(Path::new("")));
     files.given = latencies;
     let (mut points, mut charts, mut claims) = (Vec::new(), Vec::new(), Vec::new());
+    let mut placeholders = Vec::new();
     for choice in sweep.choices() {
-        let (reader, tree) = (Reader::default(), sweep.tree(&root, &choice)?);
+        let (reader, mut tree) = (Reader::default(), sweep.tree(&root, &choice)?);
+        placeholders = tree.fill_placeholders();
         let top = reader.field(&tree).table(KEYS);
         let experiment = experiment(reader.field(&tree), &top, &mut files);
         if points.is_empty() {
@@ -159,6 +168,7 @@ fn read(
         charts,
         claims,
         inputs: files.read(),
+        placeholders,
         resolved: root.to_json(),
     })
 }
@@ -174,7 +184,7 @@ fn experiment(root: Field, top: &Table, files: &mut data::Files) -> Experiment {
     }
     for (name, field) in workflows {
         let workflow = field.part("workflows", || workflow::read(name, field, horizon, &mut parts));
-        parts.model.workflows.push(workflow);
+        parts.model.workflows.extend(workflow);
     }
     let faults =
         top.get("faults").and_then(|faults| faults.list(|fault| client::fault(fault, &parts)));

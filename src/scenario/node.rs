@@ -70,6 +70,36 @@ impl Node {
         }
     }
 
+    /// If this is `{ placeholder = VALUE }`, makes it that value.
+    pub fn fill_placeholder(&mut self) -> bool {
+        let value = self
+            .get("placeholder")
+            .filter(|_| self.entries().is_some_and(|entries| entries.len() == 1))
+            .cloned();
+        value.map(|value| *self = value).is_some()
+    }
+
+    /// Does so for all that is inside, and returns the paths of those that were.
+    pub fn fill_placeholders(&mut self) -> Vec<String> {
+        let mut paths = Vec::new();
+        let mut fill =
+            |key: &dyn std::fmt::Display, node: &mut Node| match node.fill_placeholder() {
+                true => paths.push(key.to_string()),
+                false => paths
+                    .extend(node.fill_placeholders().iter().map(|path| format!("{key}.{path}"))),
+            };
+        match &mut self.value {
+            Value::List(items) => {
+                items.iter_mut().enumerate().for_each(|(index, item)| fill(&index, item))
+            }
+            Value::Table(entries) => {
+                entries.iter_mut().for_each(|(key, (_, node))| fill(key, node))
+            }
+            _ => {}
+        }
+        paths
+    }
+
     pub fn as_text(&self) -> Option<&str> {
         match &self.value {
             Value::Text(text) => Some(text),

@@ -255,6 +255,7 @@ fn set(root: &mut Node, key: &str, place: &Place, value: Node) -> Result<(), Pro
     let empty = || Node { value: Value::Table(Entries::new()), place: place.clone() };
     let mut node = root;
     for part in path {
+        node.fill_placeholder();
         if !matches!(node.value, Value::Table(_) | Value::List(_)) {
             *node = empty();
         }

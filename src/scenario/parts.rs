@@ -7,7 +7,9 @@ use super::problem::unknown;
 use super::registry::Registries;
 use crate::data::Latencies;
 use crate::engine::Time;
-use crate::model::{Activity, Change, DataSet, Distribution, Generator, Model, Pool, Service};
+use crate::model::{
+    Activity, Change, DataSet, Distribution, Generator, Model, Pool, Service, Workflow,
+};
 use indexmap::IndexMap;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -133,6 +135,7 @@ impl<'a, 'f> Parts<'a, 'f> {
                         f.found(self.traced(f.text()?, "service of a data set", [].into_iter()))
                     })
                 }
+                None if time.is("recorded") => entry.service.own_time = true,
                 None => table.set(&mut entry.service.time, "time", distribution::read),
             }
         }
@@ -405,6 +408,24 @@ impl<'a, 'f> Parts<'a, 'f> {
 
     /// Gives traced services their records, now that it is known which are replayed together.
     pub fn finish(mut self) -> Model {
+        for index in (0..self.model.services.len())
+            .filter(|&index| self.model.services[index].own_time)
+            .collect::<Vec<_>>()
+        {
+            let model = &self.model;
+            let calls = |workflow: &&Workflow| {
+                model
+                    .services_of(workflow)
+                    .any(|service| std::ptr::eq(service, &model.services[index]))
+            };
+            let users = model.workflows.iter().filter(calls);
+            let all: Vec<Time> = users
+                .flat_map(|workflow| workflow.durations.iter().flat_map(|own| own.iter().copied()))
+                .collect();
+            if !all.is_empty() {
+                self.model.services[index].time = Distribution::Samples(all.into());
+            }
+        }
         for (set, (name, source)) in self.sources.iter().enumerate() {
             let used = || self.traced.iter().filter(|(_, (from, _))| *from == set);
             if let Some(latencies) = source.latencies.as_ref().filter(|_| used().next().is_some()) {

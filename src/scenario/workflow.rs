@@ -4,16 +4,19 @@ use super::data::Files;
 use super::field::Field;
 use super::node::Value;
 use super::parts::Parts;
+use super::problem::unknown;
 use super::{distribution, flow};
+use crate::data::{Request, RequestColumns, Requests};
 use crate::engine::Time;
 use crate::model::{Arrivals, Distribution, Flow, RateStep, Workflow, limits};
 
+/// There are several if a trace of arrivals is split by class.
 pub(super) fn read<'a>(
     name: &str,
     field: Field<'a>,
     horizon: Option<Time>,
     parts: &mut Parts<'a, '_>,
-) -> Workflow {
+) -> Vec<Workflow> {
     let table = field.table(&[
         "flow",
         "arrivals",
@@ -43,7 +46,15 @@ pub(super) fn read<'a>(
     table.set(&mut workflow.priority, "priority", |field| {
         field.whole(-1_000_000_000..=1_000_000_000)
     });
-    table.set(&mut workflow.arrivals, "arrivals", |field| arrivals(field, parts.files));
+    let mut classes = None;
+    table.set(&mut workflow.arrivals, "arrivals", |field| {
+        let field = field.variant(&["poisson", "every", "at", "rates", "closed", "trace"])?;
+        if field.key != "trace" {
+            return arrivals(field);
+        }
+        classes = traced(field, parts.files);
+        Some(Arrivals::At([Time::ZERO].into()))
+    });
     table.set(&mut workflow.start, "start", Field::duration);
     workflow.duration = table.get("duration").and_then(Field::duration);
     workflow.instances =
@@ -54,11 +65,67 @@ pub(super) fn read<'a>(
     if workflow.instances.is_none() && !workflow.arrivals.is_alone() {
         workflow.duration = workflow.duration.or(horizon.filter(|&horizon| horizon > Time::ZERO));
     }
-    workflow
+    let own = |(class, requests): (Option<String>, Vec<Request>)| {
+        let mut own = workflow.clone();
+        own.name.extend(class.map(|class| format!("/{class}")));
+        own.arrivals = Arrivals::At(requests.iter().map(|request| request.arrival).collect());
+        own.durations = requests.iter().map(|request| request.duration).collect();
+        own
+    };
+    let unread = classes.is_none()
+        && table.get("arrivals").is_some_and(|field| field.node.get("trace").is_some());
+    let all = classes
+        .map_or_else(|| vec![workflow.clone()], |classes| classes.into_iter().map(own).collect());
+    if let Some(service) = parts
+        .model
+        .services_of(&all[0])
+        .find(|service| service.own_time && all[0].durations.is_none() && !unread)
+    {
+        field.fail_here(format_args!("service `{}` takes each request's recorded time, so `{name}` needs a trace of arrivals with a `duration`", service.name));
+    }
+    all
 }
 
-fn arrivals(field: Field, files: &mut Files) -> Option<Arrivals> {
-    let field = field.variant(&["poisson", "every", "at", "rates", "closed", "trace"])?;
+/// The requests of a trace: all together, those of some classes, or each class by itself.
+fn traced(field: Field, files: &mut Files) -> Option<Vec<(Option<String>, Vec<Request>)>> {
+    if field.node.as_text().is_some() {
+        return Some(vec![(None, files.requests(field, RequestColumns::default())?.list.clone())]);
+    }
+    let table = field.table(&["path", "column", "end", "duration", "unit", "class", "only"]);
+    let [arrival, end, duration, class] = ["column", "end", "duration", "class"]
+        .map(|key| table.get(key).map(|field| field.node.plain()));
+    let (class, unit) = (
+        class.or(table.get("only").map(|_| "class".into())),
+        table.get("unit").and_then(super::data::unit),
+    );
+    let Requests { list, classes } = &*files
+        .requests(table.require("path")?, RequestColumns { arrival, end, duration, class, unit })?;
+    if let Some(only) = table.get("only") {
+        let known = || classes.iter().map(String::as_str).take(1_000);
+        let wanted = only.items(|item| {
+            item.found(
+                classes
+                    .get_index_of(&item.node.plain())
+                    .ok_or_else(|| Some(unknown("class", &item.node.plain(), known()))),
+            )
+        })?;
+        return Some(vec![(
+            None,
+            list.iter().copied().filter(|request| wanted.contains(&request.class)).collect(),
+        )]);
+    } else if classes.len() > limits::WORKFLOWS {
+        return field.refuse(format_args!(
+            "has {} classes, and each would be a workflow; choose some with `only`",
+            classes.len()
+        ));
+    }
+    let mut split: Vec<_> = classes.iter().map(|class| (Some(class.clone()), Vec::new())).collect();
+    split.extend(split.is_empty().then_some((None, Vec::new())));
+    list.iter().for_each(|request| split[request.class].1.push(*request));
+    Some(split)
+}
+
+fn arrivals(field: Field) -> Option<Arrivals> {
     Some(match field.key {
         "poisson" => Arrivals::Poisson(field.number()?),
         "every" => Arrivals::Every(field.duration()?),
@@ -76,7 +143,7 @@ fn arrivals(field: Field, files: &mut Files) -> Option<Arrivals> {
             }
             Arrivals::Rates { steps: steps.list(rate_step)?, repeat }
         }
-        "closed" => {
+        _ => {
             let (table, mut think) =
                 (field.table(&["clients", "think"]), Distribution::Constant(Time::ZERO));
             table.set(&mut think, "think", distribution::read);
@@ -85,7 +152,6 @@ fn arrivals(field: Field, files: &mut Files) -> Option<Arrivals> {
                 think,
             }
         }
-        _ => Arrivals::At(files.arrivals(field)?),
     })
 }
 

@@ -69,7 +69,7 @@ impl<'a> Site<'a> {
         model: &'a Model,
         activity: &Activity,
         index: usize,
-        (workflow, escalates): (&Workflow, bool),
+        (workflow, escalates): (&'a Workflow, bool),
         repeated: bool,
         (visit, purpose): (Key, Key),
     ) -> Self {
@@ -78,7 +78,12 @@ impl<'a> Site<'a> {
             let (time, scale, failure) = service.behaviour_at(from);
             Behaviour {
                 from,
-                sampler: Sampler::new(time, &model.data, repeated),
+                sampler: match workflow.durations.as_ref().filter(|own| {
+                    service.own_time && !own.is_empty() && std::ptr::eq(time, &service.time)
+                }) {
+                    Some(own) => Sampler::Cycle(own),
+                    None => Sampler::new(time, &model.data, repeated),
+                },
                 scale: scale * activity.scale,
                 // Errors are drawn apart.
                 failure: Chance::new(if service.error > 0.0 {

@@ -44,7 +44,7 @@ pub struct WorkflowTally {
 }
 
 /// The instances that arrived in one stretch of time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct WindowTally {
     /// All of them.
     pub arrived: u64,
@@ -119,7 +119,7 @@ pub struct StepTally {
 }
 
 /// Some calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct CallTally {
     /// How many were started.
     pub started: u64,

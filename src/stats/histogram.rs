@@ -1,6 +1,7 @@
 //! A log-linear histogram of durations.
 
 use crate::engine::Time;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Each doubling is split into 2^10 buckets, so a bucket is under 0.1% wide.
 const PRECISION: u32 = 10;
@@ -22,6 +23,28 @@ pub struct Histogram {
     buckets: Vec<Bucket>,
     first: usize,
     sum: u128,
+}
+
+/// It is stored as its sum and its occupied buckets, each by its distance from the one before.
+impl Serialize for Histogram {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let gaps = self
+            .bins()
+            .scan(0, |last, (time, count)| Some((time.0 - std::mem::replace(last, time.0), count)));
+        (self.sum, gaps.collect::<Vec<_>>()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Histogram {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Histogram, D::Error> {
+        let (sum, gaps): (u128, Vec<(u64, u64)>) = Deserialize::deserialize(deserializer)?;
+        let (mut histogram, mut nanos) = (Histogram { sum, ..Histogram::default() }, 0u64);
+        for (gap, count) in gaps {
+            nanos = nanos.saturating_add(gap);
+            histogram.add(index(nanos), nanos, count);
+        }
+        Ok(histogram)
+    }
 }
 
 #[inline(always)]

@@ -28,7 +28,7 @@ impl Interval {
 }
 
 /// One replication's part in a mean: a total, and the number of things it is taken over.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
 pub struct Ratio {
     /// The numerator.
     pub total: f64,

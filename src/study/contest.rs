@@ -1,15 +1,19 @@
 //! The policies of one experiment, from their plans to their results.
 
-use super::replications::{Replications, Sample};
+use super::replications::{Measured, Replications};
 use super::results::{self, PointResult};
-use super::{Error, Settings, options, try_each, warmup};
-use crate::model::{Experiment, Half, Model, PolicySettings};
-use crate::plan::{Cache, Plan, plan_with};
+use super::{Error, Settings, Unit, options, try_each, warmup};
+use crate::model::{Experiment, Half, Model, PolicySettings, limits};
+use crate::plan::{Cache, Plan, WorkflowPlan, plan_with};
 use crate::sim::{Options, Simulator, Watch};
+use crate::stats::Estimate;
 use rayon::prelude::*;
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+/// The figures of each workflow that [`Settings::precision`] is about.
+const PRECISE: [&str; 3] = ["on_time_rate", "latency_mean", "cost_mean"];
 
 struct Contender<'a> {
     settings: &'a PolicySettings,
@@ -21,6 +25,7 @@ struct Contender<'a> {
 }
 
 pub(super) struct Contest<'a> {
+    point: usize,
     experiment: &'a Experiment,
     settings: Settings<'a>,
     options: Options,
@@ -32,17 +37,25 @@ pub(super) struct Contest<'a> {
 fn timed_plan(
     model: &Model,
     policy: &PolicySettings,
-    seed: u64,
-    cache: &Cache,
+    (seed, cache): (u64, &Cache),
+    settings: Settings,
 ) -> Result<(Plan, Duration), Error> {
     let started = Instant::now();
-    Ok((plan_with(model, policy, seed, cache)?, started.elapsed()))
+    let mut plan = plan_with(model, policy, seed, cache)?;
+    for (_, change) in settings.custom.iter().filter(|custom| custom.0 == policy.name) {
+        change(model, &mut plan.policy);
+        // The formulas spoke of another policy.
+        plan.workflows.iter_mut().for_each(|own| {
+            *own = WorkflowPlan { binding: own.binding.take(), ..WorkflowPlan::default() }
+        });
+    }
+    Ok((plan, started.elapsed()))
 }
 
 impl<'a> Contest<'a> {
     /// Plans the policies and chooses the warm-up.
     pub fn new(
-        experiment: &'a Experiment,
+        (point, experiment): (usize, &'a Experiment),
         cache: &Cache,
         settings: Settings<'a>,
     ) -> Result<Self, Error> {
@@ -59,7 +72,7 @@ impl<'a> Contest<'a> {
             .then(|| experiment.model.half(Half::HeldOut))
             .flatten();
         let contender = |policy| {
-            timed_plan(&model, policy, experiment.seed, cache).map(|plan| Contender {
+            timed_plan(&model, policy, (experiment.seed, cache), settings).map(|plan| Contender {
                 settings: policy,
                 plan,
                 runs: Mutex::default(),
@@ -77,82 +90,149 @@ impl<'a> Contest<'a> {
         let warmup = warmup::choose(experiment, &policies.collect::<Vec<_>>())?;
         contenders.retain(|contender| settings.includes(contender.settings));
         let options = Options { run_ahead: !settings.calendar_only, ..options(experiment, warmup) };
-        Ok(Contest { experiment, settings, options, unseen, contenders })
+        Ok(Contest { point, experiment, settings, options, unseen, contenders })
     }
 
+    /// The replications to run at first.
     pub fn replications(&self) -> u32 {
-        if self.settings.plan_only && !self.experiment.model.is_generated() {
-            1
-        } else {
-            self.experiment.replications
+        match self.settings.precision {
+            _ if self.settings.plan_only && !self.experiment.model.is_generated() => 1,
+            // A few replications could seem precise by luck.
+            Some(_) => self.experiment.replications.max(10),
+            None => self.experiment.replications,
         }
     }
 
-    /// Runs one replication of every policy.
-    pub fn run(&self, replication: u32, cache: &Cache) -> Result<(), Error> {
-        if replication >= self.replications() {
-            return Ok(());
-        }
-        let (seed, units) =
-            (self.experiment.seed, f64::from(self.replications()) * self.contenders.len() as f64);
-        let model = self.experiment.model.generate(seed, replication);
-        let expected: f64 =
-            model.workflows.iter().filter_map(|workflow| workflow.expected_instances()).sum();
-        let run = |contender: &Contender| {
-            let own = (replication > 0 && model.is_generated())
-                .then(|| timed_plan(&model, contender.settings, seed, cache))
-                .transpose()?;
-            let ((plan, planning), started, left) =
-                (own.as_ref().unwrap_or(&contender.plan), Instant::now(), Cell::new(1.0));
-            let advance = |share: f64| {
-                let share = share.min(left.replace((left.get() - share).max(0.0)));
-                self.settings.progress.inspect(|progress| progress(share / units));
-            };
-            let simulate = || {
-                let measured = |instances: u64| advance(instances as f64 / expected.max(1.0));
-                Simulator::new(&model, &plan.policy, self.options)?.watch(
-                    seed,
-                    replication,
-                    Watch { ended: None, progress: Some(&measured) },
-                )
-            };
-            let tally = (!self.settings.plan_only).then(simulate).transpose()?;
-            advance(1.0);
-            let (sample, keys) = Sample::new(
-                (&model, self.experiment.sledge_figures),
-                plan,
-                tally.as_ref(),
+    fn advance(&self, share: f64) {
+        self.settings.progress.inspect(|progress| progress(share / f64::from(self.replications())));
+    }
+
+    fn measure(
+        &self,
+        contender: &Contender,
+        model: &Model,
+        replication: u32,
+        cache: &Cache,
+    ) -> Result<(Measured, Option<Measured>), Error> {
+        let (seed, expected) = (
+            self.experiment.seed,
+            model
+                .workflows
+                .iter()
+                .filter_map(|workflow| workflow.expected_instances())
+                .sum::<f64>(),
+        );
+        let own = (replication > 0 && model.is_generated())
+            .then(|| timed_plan(model, contender.settings, (seed, cache), self.settings))
+            .transpose()?;
+        let ((plan, planning), started, left) =
+            (own.as_ref().unwrap_or(&contender.plan), Instant::now(), Cell::new(1.0));
+        let advance = |share: f64| {
+            self.advance(
+                share.min(left.replace((left.get() - share).max(0.0)))
+                    / self.contenders.len() as f64,
+            )
+        };
+        let simulate = || {
+            let measured = |instances: u64| advance(instances as f64 / expected.max(1.0));
+            Simulator::new(model, &plan.policy, self.options)?.watch(
+                seed,
                 replication,
-                [*planning, started.elapsed()],
-            );
-            contender.runs.lock().expect("no thread panics").add(
-                &model,
-                sample,
-                keys,
-                tally.as_ref(),
-            );
-            if let Some((unseen, runs)) = self.unseen.as_ref().zip(contender.held_out.as_ref()) {
+                Watch { ended: None, progress: Some(&measured) },
+            )
+        };
+        let tally = (!self.settings.plan_only).then(simulate).transpose()?;
+        advance(1.0);
+        let measured = Measured::new(
+            (model, self.experiment.sledge_figures),
+            plan,
+            tally,
+            replication,
+            [*planning, started.elapsed()],
+        );
+        let held_out =
+            self.unseen.as_ref().filter(|_| contender.held_out.is_some()).map(|unseen| {
                 let model = unseen.generate(seed, replication);
                 let tally =
                     Simulator::new(&model, &plan.policy, self.options)?.run(!seed, replication)?;
-                let (sample, keys) = Sample::new(
+                Ok::<_, Error>(Measured::new(
                     (&model, false),
                     plan,
-                    Some(&tally),
+                    Some(tally),
                     replication,
                     Default::default(),
-                );
-                runs.lock().expect("no thread panics").add(&model, sample, keys, Some(&tally));
-            }
-            Ok(())
-        };
-        try_each(self.contenders.par_iter(), run).map(drop)
+                ))
+            });
+        Ok((measured, held_out.transpose()?))
     }
 
-    pub fn finish(self) -> PointResult {
+    /// Runs one replication of every policy, unless the journal has it.
+    pub fn unit(&self, replication: u32, cache: &Cache) -> Result<Unit, Error> {
+        if let Some(unit) =
+            self.settings.journal.and_then(|journal| journal.find(self.point, replication))
+        {
+            self.advance(1.0);
+            return Ok(unit);
+        }
+        let model = self.experiment.model.generate(self.experiment.seed, replication);
+        let policies = try_each(self.contenders.par_iter(), |contender| {
+            self.measure(contender, &model, replication, cache)
+        })?;
+        let unit = Unit { point: self.point, replication, policies };
+        self.settings.journal.inspect(|journal| journal.keep(&unit));
+        Ok(unit)
+    }
+
+    pub fn add(&self, unit: Unit) {
+        for (contender, (measured, held_out)) in self.contenders.iter().zip(unit.policies) {
+            let all = [(&contender.runs, measured)]
+                .into_iter()
+                .chain(contender.held_out.as_ref().zip(held_out));
+            all.for_each(|(runs, measured)| runs.lock().expect("no thread panics").add(measured));
+        }
+    }
+
+    /// The widest half-interval so far, as a share of its figure.
+    fn imprecision(&self) -> f64 {
+        let widest = |contender: &Contender| {
+            let mut runs = contender.runs.lock().expect("no thread panics");
+            runs.sort();
+            let figures = (0..runs.workflows.len()).flat_map(|workflow| {
+                PRECISE.map(|metric| {
+                    results::of_workflow(&self.experiment.model, &runs, workflow, metric)
+                })
+            });
+            let share = |estimate: Estimate| {
+                estimate
+                    .margin()
+                    .filter(|_| estimate.value > 0.0)
+                    .map(|margin| margin / estimate.value)
+            };
+            figures.flatten().filter_map(share).fold(0.0, f64::max)
+        };
+        self.contenders.iter().map(widest).fold(0.0, f64::max)
+    }
+
+    /// How many replications there should be in all, now that `done` have been run.
+    pub fn wanted(&self, done: u32) -> u32 {
+        let ratio = self.settings.precision.map_or(0.0, |precision| self.imprecision() / precision);
+        let model = &self.experiment.model;
+        let most = (limits::FIGURES
+            / (1 + model.activities.len() + model.services.len() + model.pools.len()))
+        .min(limits::PRECISE_REPLICATIONS);
+        if ratio <= 1.0 {
+            done
+        } else {
+            ((f64::from(done) * (1.05 * ratio * ratio).clamp(1.2, 8.0)).min(most as f64) as u32)
+                .max(done)
+        }
+    }
+
+    pub fn finish(self, replications: u32) -> PointResult {
+        let precise = self.settings.precision.map(|precision| self.imprecision() <= precision);
         let sorted = |runs: Mutex<Replications>| {
             let mut runs = runs.into_inner().expect("no thread panics");
-            runs.samples.sort_by_key(|sample| sample.replication);
+            runs.sort();
             runs
         };
         let summarise = |Contender { settings, plan, runs, held_out }: Contender| {
@@ -170,8 +250,16 @@ impl<'a> Contest<'a> {
                 runs,
             )
         };
-        let (policies, runs): (Vec<_>, Vec<_>) = self.contenders.into_iter().map(summarise).unzip();
+        let (policies, runs): (Vec<_>, Vec<_>) =
+            self.contenders.into_par_iter().map(summarise).unzip();
         let differences = results::differences(&self.experiment.model, &policies, &runs);
-        PointResult { values: Vec::new(), warmup: self.options.warmup, policies, differences }
+        PointResult {
+            values: Vec::new(),
+            warmup: self.options.warmup,
+            replications,
+            precise,
+            policies,
+            differences,
+        }
     }
 }

@@ -6,7 +6,7 @@ use crate::sim::{CallTally, Outcome, Tally, WorkflowTally};
 use crate::stats::Ratio;
 
 /// A part of the model, by its index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Part {
     Workflow(usize),
     Activity(usize),
@@ -14,7 +14,7 @@ pub(super) enum Part {
     Pool(usize),
 }
 
-pub(super) type Key = (Part, &'static str);
+pub(super) type Key = (Part, std::borrow::Cow<'static, str>);
 
 pub(super) const QUANTILES: [(&str, f64); 4] =
     [("latency_p50", 0.5), ("latency_p90", 0.9), ("latency_p99", 0.99), ("latency_p999", 0.999)];

@@ -13,6 +13,7 @@ mod replications;
 mod results;
 mod sledge;
 mod stability;
+mod units;
 mod warmup;
 
 pub use claims::{Finding, Judged, judge};
@@ -20,10 +21,12 @@ pub use evidence::{Basis, Cover, Judgement};
 pub use frame::{Frame, Record};
 pub use over_time::{OverTime, Recovery, Window};
 pub use results::{Difference, PointResult, PolicyResult, Row, Scope, Tail};
+pub use units::{Journal, Shard, Unit};
 
 use crate::engine::Time;
-use crate::model::{Experiment, Fault, Point, PolicySettings};
+use crate::model::{Experiment, Fault, Model, Point, PolicySettings};
 use crate::plan::{self, Cache};
+use crate::policy::Policy;
 use crate::sim::{self, Ended, Options, Simulator, Stretch, Watch};
 use contest::Contest;
 use rayon::prelude::*;
@@ -45,7 +48,11 @@ pub enum Error {
     Simulation(#[from] sim::Error),
 }
 
-/// How a study is run. Nothing here changes a figure.
+/// The name of a policy, and a change to its run-time decisions: an invocation, a discipline or an
+/// admission rule of one's own.
+pub type Custom<'a> = (&'a str, &'a (dyn Fn(&Model, &mut Policy) + Sync));
+
+/// How a study is run. Only `custom` and `precision` change a figure.
 #[derive(Clone, Copy, Default)]
 pub struct Settings<'a> {
     /// The policies to run, by name; all if empty.
@@ -56,6 +63,13 @@ pub struct Settings<'a> {
     pub calendar_only: bool,
     /// Whether rows keep each replication's value, which claims need.
     pub keep_replications: bool,
+    /// Changes that are made to policies once they are planned.
+    pub custom: &'a [Custom<'a>],
+    /// If set, replications are added until half of the interval of every workflow's share on time, mean
+    /// latency and mean cost is at most this share of the figure.
+    pub precision: Option<f64>,
+    /// Where finished units are found and kept.
+    pub journal: Option<&'a dyn Journal>,
     /// Called from any thread with each further share of a point's work that is done.
     pub progress: Option<&'a (dyn Fn(f64) + Sync)>,
 }
@@ -80,17 +94,78 @@ fn try_each<T: Send, U: Send, E: Send>(
 /// # Errors
 /// That of the first point that cannot be run.
 pub fn sweep(points: &[Point], settings: Settings) -> Result<Vec<PointResult>, Error> {
-    let experiments: Vec<&Experiment> = points.iter().map(|point| &point.experiment).collect();
-    let (size, cache) = (
-        if experiments.iter().any(|e| e.model.is_generated()) { GROUP } else { 1 },
-        Cache::default(),
-    );
-    let groups =
-        try_each(experiments.par_chunks(size), |group| run_group(group, &cache, settings))?;
-    let results = groups.into_iter().flatten().zip(points);
+    let cache = Cache::default();
+    let all =
+        try_each(groups(points).into_par_iter(), |group| run_group(&group, &cache, settings))?;
+    let results = all.into_iter().flatten().zip(points);
     Ok(results
         .map(|(result, point)| PointResult { values: point.values.clone(), ..result })
         .collect())
+}
+
+/// The numbered experiments that are run together. Those of a generated model draw the same workflow in
+/// a replication, and can share the work of planning it.
+fn groups(points: &[Point]) -> Vec<Vec<(usize, &Experiment)>> {
+    let all: Vec<_> = points.iter().map(|point| &point.experiment).enumerate().collect();
+    all.chunks(if all.iter().any(|(_, one)| one.model.is_generated()) { GROUP } else { 1 })
+        .map(Vec::from)
+        .collect()
+}
+
+/// Runs one shard's units of a sweep, for [`Settings::journal`] to keep. A [`sweep`] whose journal has
+/// those of all shards gives the results.
+///
+/// # Errors
+/// That of the first point that cannot be run.
+pub fn run_shard(points: &[Point], shard: Shard, settings: Settings) -> Result<(), Error> {
+    let (units, cache) = (
+        points.iter().map(|point| u64::from(point.experiment.replications)).sum(),
+        Cache::default(),
+    );
+    let size = |group: &[(usize, &Experiment)]| {
+        group.iter().map(|(_, one)| u64::from(one.replications)).sum::<u64>()
+    };
+    let numbered = groups(points)
+        .into_iter()
+        .scan(0, |first, group| Some((std::mem::replace(first, *first + size(&group)), group)));
+    let run = |(first, group): (u64, Vec<(usize, &Experiment)>)| {
+        // Within a group, units are numbered a replication at a time.
+        let most = group.iter().map(|(_, one)| one.replications).max().unwrap_or(0);
+        let all = (0..most)
+            .flat_map(|replication| (0..group.len()).map(move |place| (replication, place)));
+        let all = all
+            .filter(|&(replication, place)| replication < group[place].1.replications)
+            .zip(first..);
+        let own: Vec<(u32, usize)> =
+            all.filter(|&(_, unit)| shard.has(unit, units)).map(|(own, _)| own).collect();
+        let needed = |(place, &one)| {
+            own.iter()
+                .any(|unit| unit.1 == place)
+                .then(|| Contest::new(one, &cache, settings))
+                .transpose()
+        };
+        let contests = try_each(group.par_iter().enumerate(), needed)?;
+        run_units(&own, |place, replication, cache| {
+            contests[place]
+                .as_ref()
+                .map_or(Ok(()), |contest| contest.unit(replication, cache).map(drop))
+        })
+    };
+    try_each(numbered.collect::<Vec<_>>().into_par_iter(), run).map(drop)
+}
+
+/// Runs `units`, each a replication and a place in a group. Those of one replication share a cache.
+fn run_units(
+    units: &[(u32, usize)],
+    run: impl Fn(usize, u32, &Cache) -> Result<(), Error> + Sync,
+) -> Result<(), Error> {
+    let replication = |units: &[(u32, usize)]| {
+        let cache = Cache::default();
+        try_each(units.par_iter(), |&(replication, place)| run(place, replication, &cache))
+            .map(drop)
+    };
+    try_each(units.chunk_by(|a, b| a.0 == b.0).collect::<Vec<_>>().into_par_iter(), replication)
+        .map(drop)
 }
 
 /// Compares the policies of one experiment.
@@ -98,25 +173,33 @@ pub fn sweep(points: &[Point], settings: Settings) -> Result<Vec<PointResult>, E
 /// # Errors
 /// If it is not valid, or simulated time runs out or stands still.
 pub fn compare(experiment: &Experiment, settings: Settings) -> Result<PointResult, Error> {
-    Ok(run_group(&[experiment], &Cache::default(), settings)?.remove(0))
+    Ok(run_group(&[(0, experiment)], &Cache::default(), settings)?.remove(0))
 }
 
-/// Runs a replication at all points before the next, since they draw the same workflow and can share
-/// the work of planning it.
 fn run_group(
-    group: &[&Experiment],
+    group: &[(usize, &Experiment)],
     cache: &Cache,
     settings: Settings,
 ) -> Result<Vec<PointResult>, Error> {
-    let contests =
-        try_each(group.par_iter(), |experiment| Contest::new(experiment, cache, settings))?;
-    let run = |replication: u32| {
-        let cache = Cache::default();
-        try_each(contests.par_iter(), |contest| contest.run(replication, &cache)).map(drop)
-    };
-    let replications = contests.iter().map(Contest::replications).max().unwrap_or(0);
-    try_each((0..replications).into_par_iter(), run)?;
-    Ok(contests.into_iter().map(Contest::finish).collect())
+    let contests = try_each(group.par_iter(), |&one| Contest::new(one, cache, settings))?;
+    let mut rounds: Vec<_> = contests.iter().map(|contest| 0..contest.replications()).collect();
+    while rounds.iter().any(|round| !round.is_empty()) {
+        let mut units: Vec<_> = rounds
+            .iter()
+            .enumerate()
+            .flat_map(|(place, round)| round.clone().map(move |replication| (replication, place)))
+            .collect();
+        units.sort_unstable();
+        run_units(&units, |place, replication, cache| {
+            contests[place].unit(replication, cache).map(|unit| contests[place].add(unit))
+        })?;
+        rounds = contests
+            .iter()
+            .zip(rounds)
+            .map(|(contest, round)| round.end..contest.wanted(round.end))
+            .collect();
+    }
+    Ok(contests.into_iter().zip(rounds).map(|(contest, round)| contest.finish(round.end)).collect())
 }
 
 fn options(experiment: &Experiment, warmup: Time) -> Options {

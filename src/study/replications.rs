@@ -1,13 +1,15 @@
 //! The replications of one policy, kept as a few figures each and one merged tally.
 
 use super::metrics::{Key, Part, measure};
-use crate::model::Model;
+use crate::model::{Model, Workflow};
 use crate::plan::Plan;
-use crate::sim::{CallTally, Tally, WindowTally};
+use crate::sim::{CallTally, Tally, WindowTally, WorkflowTally};
 use crate::stats::{Histogram, Ratio};
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// What is kept of one replication.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Sample {
     pub replication: u32,
     /// In the order of [`Replications::keys`].
@@ -21,49 +23,90 @@ pub(super) struct Sample {
     pub elapsed: [Duration; 2],
 }
 
-impl Sample {
-    /// The first replication also gives the keys of the figures.
-    pub fn new(
-        (model, sledge): (&Model, bool),
-        plan: &Plan,
-        tally: Option<&Tally>,
-        replication: u32,
-        elapsed: [Duration; 2],
-    ) -> (Sample, Vec<Key>) {
-        let (mut keys, mut figures) = (Vec::new(), Vec::new());
-        let mut keep = |part, metric, figure| {
-            keys.extend((replication == 0).then_some((part, metric)));
-            figures.push(figure);
-        };
-        measure(model, plan, tally, &mut keep);
-        tally.filter(|_| sledge).inspect(|tally| super::sledge::measure(tally, keep));
-        let halves = tally.iter().flat_map(|tally| &tally.pools).map(|pool| pool.halves).collect();
-        (
-            Sample {
-                replication,
-                figures,
-                halves,
-                windows: tally
-                    .iter()
-                    .flat_map(|tally| &tally.workflows)
-                    .map(|counted| counted.windows.clone())
-                    .collect(),
-                overflowed: tally.is_some_and(|tally| tally.overflowed),
-                elapsed,
-            },
-            keys,
-        )
-    }
-}
-
 /// What is summed over the replications of one workflow. Sums of integers need no fixed order.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Merged {
     pub arrived: u64,
     pub latency: Histogram,
     pub contexts: Vec<[u64; 2]>,
     /// The records behind the step that has fewest. A step has those of its best-measured service.
     pub records: Option<usize>,
+}
+
+impl Merged {
+    fn new(model: &Model, workflow: &Workflow, counted: WorkflowTally) -> Merged {
+        let records =
+            workflow.steps().iter().zip(&counted.steps).filter_map(|(&activity, step)| {
+                let called = model.activities[activity]
+                    .services
+                    .iter()
+                    .zip(&step.calls)
+                    .filter(|(_, calls)| calls.started > 0);
+                called
+                    .filter_map(|(&service, _)| {
+                        Some(model.services[service].time.recorded()?.measured)
+                    })
+                    .max()
+            });
+        Merged {
+            arrived: counted.arrived(),
+            records: records.min(),
+            latency: counted.latency,
+            contexts: counted.contexts,
+        }
+    }
+
+    fn add(&mut self, other: &Merged) {
+        self.arrived += other.arrived;
+        self.latency.merge(&other.latency);
+        for (sum, [runs, misses]) in self.contexts.iter_mut().zip(&other.contexts) {
+            *sum = [sum[0] + runs, sum[1] + misses];
+        }
+        self.records = self.records.into_iter().chain(other.records).min();
+    }
+}
+
+/// One replication of one policy.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Measured {
+    sample: Sample,
+    /// What the figures are. Only the first replication says.
+    keys: Vec<Key>,
+    workflows: Vec<Merged>,
+}
+
+impl Measured {
+    pub fn new(
+        (model, sledge): (&Model, bool),
+        plan: &Plan,
+        tally: Option<Tally>,
+        replication: u32,
+        elapsed: [Duration; 2],
+    ) -> Measured {
+        let (mut keys, mut figures) = (Vec::new(), Vec::new());
+        let mut keep = |part, metric: &'static str, figure| {
+            keys.extend((replication == 0).then_some((part, metric.into())));
+            figures.push(figure);
+        };
+        measure(model, plan, tally.as_ref(), &mut keep);
+        tally.as_ref().filter(|_| sledge).inspect(|tally| super::sledge::measure(tally, keep));
+        let halves = tally.iter().flat_map(|tally| &tally.pools).map(|pool| pool.halves).collect();
+        let (overflowed, mut counted) =
+            tally.map(|tally| (tally.overflowed, tally.workflows)).unwrap_or_default();
+        let windows =
+            counted.iter_mut().map(|counted| std::mem::take(&mut counted.windows)).collect();
+        let workflows = model
+            .workflows
+            .iter()
+            .zip(counted)
+            .map(|(workflow, counted)| Merged::new(model, workflow, counted))
+            .collect();
+        Measured {
+            sample: Sample { replication, figures, halves, windows, overflowed, elapsed },
+            keys,
+            workflows,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -74,35 +117,19 @@ pub(super) struct Replications {
 }
 
 impl Replications {
-    pub fn add(&mut self, model: &Model, sample: Sample, keys: Vec<Key>, tally: Option<&Tally>) {
+    pub fn add(&mut self, Measured { sample, keys, workflows }: Measured) {
         self.samples.push(sample);
         self.keys.extend(keys);
-        let Some(tally) = tally else { return };
-        self.workflows.resize(model.workflows.len(), Merged::default());
-        for ((merged, counted), workflow) in
-            self.workflows.iter_mut().zip(&tally.workflows).zip(&model.workflows)
-        {
-            merged.arrived += counted.arrived();
-            merged.latency.merge(&counted.latency);
-            merged.contexts.resize(counted.contexts.len(), [0; 2]);
-            for (sum, [runs, misses]) in merged.contexts.iter_mut().zip(&counted.contexts) {
-                *sum = [sum[0] + runs, sum[1] + misses];
-            }
-            let records =
-                workflow.steps().iter().zip(&counted.steps).filter_map(|(&activity, step)| {
-                    let called = model.activities[activity]
-                        .services
-                        .iter()
-                        .zip(&step.calls)
-                        .filter(|(_, calls)| calls.started > 0);
-                    called
-                        .filter_map(|(&service, _)| {
-                            Some(model.services[service].time.recorded()?.measured)
-                        })
-                        .max()
-                });
-            merged.records = records.chain(merged.records).min();
+        if self.workflows.is_empty() {
+            self.workflows = workflows;
+        } else {
+            self.workflows.iter_mut().zip(&workflows).for_each(|(sum, one)| sum.add(one));
         }
+    }
+
+    /// Puts the samples in a fixed order, which sums of floats need.
+    pub fn sort(&mut self) {
+        self.samples.sort_by_key(|sample| sample.replication);
     }
 
     /// The figure with this place among the keys, in each replication.
@@ -112,7 +139,8 @@ impl Replications {
 
     /// A workflow's figure in each replication.
     pub fn of_workflow(&self, workflow: usize, metric: &str) -> Vec<Ratio> {
-        let index = self.keys.iter().position(|&key| key == (Part::Workflow(workflow), metric));
+        let index =
+            self.keys.iter().position(|key| key.0 == Part::Workflow(workflow) && key.1 == metric);
         index.map(|index| self.column(index)).unwrap_or_default()
     }
 }

@@ -23,6 +23,10 @@ pub struct PointResult {
     pub values: Vec<String>,
     /// The warm-up that all policies had.
     pub warmup: Time,
+    /// How many replications were run.
+    pub replications: u32,
+    /// If a precision was asked for, whether it was reached.
+    pub precise: Option<bool>,
     /// Each policy's results.
     pub policies: Vec<PolicyResult>,
     /// Paired differences between them.
@@ -165,7 +169,7 @@ fn held_up(model: &Model, plan: &Plan, pools: &[usize]) -> Vec<Part> {
 }
 
 fn estimate(model: &Model, runs: &Replications, index: usize) -> Option<Estimate> {
-    let ((part, metric), column) = (runs.keys[index], runs.column(index));
+    let (part, metric, column) = (runs.keys[index].0, &*runs.keys[index].1, runs.column(index));
     let mut estimate = Estimate::mean(&column)?;
     if is_planned(metric) {
         estimate.interval = estimate.interval.filter(|_| model.is_generated());
@@ -191,6 +195,19 @@ fn estimate(model: &Model, runs: &Replications, index: usize) -> Option<Estimate
     })
 }
 
+pub(super) fn of_workflow(
+    model: &Model,
+    runs: &Replications,
+    workflow: usize,
+    metric: &str,
+) -> Option<Estimate> {
+    estimate(
+        model,
+        runs,
+        runs.keys.iter().position(|key| key.0 == Part::Workflow(workflow) && key.1 == metric)?,
+    )
+}
+
 pub(super) fn summarise(
     model: &Model,
     policy: &PolicySettings,
@@ -203,14 +220,15 @@ pub(super) fn summarise(
         if settings.plan_only { Vec::new() } else { unstable_pools(model, &plan.policy, runs) };
     let held_up = held_up(model, &plan, &unstable);
     let mut rows = Vec::new();
-    for (index, &(part, metric)) in runs.keys.iter().enumerate() {
+    for (index, &(part, ref name)) in runs.keys.iter().enumerate() {
+        let metric = name.as_ref();
         // These figures grow with the length of an unstable run, so they must not pass for steady ones.
         let grows =
             ["latency_", "wait_mean", "queue_"].iter().any(|start| metric.starts_with(start));
         let name: Cow<str> = if grows && held_up.contains(&part) {
             format!("transient_{metric}").into()
         } else {
-            metric.into()
+            name.clone()
         };
         let (scope, column) = (Scope::of(model, part), runs.column(index));
         rows.extend(
@@ -240,9 +258,12 @@ pub(super) fn summarise(
     }
     for (unseen, runs) in held_out.iter() {
         let shown = runs.keys.iter().enumerate().filter(|(_, key)| {
-            matches!(key, (Part::Workflow(_), "on_time_rate" | "cost_mean" | "calls_mean"))
+            matches!(
+                (key.0, &*key.1),
+                (Part::Workflow(_), "on_time_rate" | "cost_mean" | "calls_mean")
+            )
         });
-        for (index, &(part, metric)) in shown {
+        for (index, &(part, ref metric)) in shown {
             let row = |estimate| {
                 Row::new(Scope::of(model, part), format!("held_out_{metric}"), estimate)
                     .with(&runs.column(index), settings)
@@ -352,7 +373,7 @@ pub(super) fn differences(
         (1..policies.len()).flat_map(|later| baselines(later).map(move |earlier| (later, earlier)));
     let mut differences = Vec::new();
     for (later, earlier) in pairs {
-        for (index, &(part, metric)) in runs[later]
+        for (index, &(part, ref metric)) in runs[later]
             .keys
             .iter()
             .enumerate()
@@ -371,7 +392,8 @@ pub(super) fn differences(
             let margin =
                 Estimate::mean(&gaps).and_then(Estimate::margin).filter(|_| own.interval.is_some());
             let gap = Estimate::point(own.value - base.value);
-            let row = Row::new(scope, metric, margin.map_or(gap, |margin| gap.within(margin)));
+            let row =
+                Row::new(scope, metric.clone(), margin.map_or(gap, |margin| gap.within(margin)));
             differences.push(Difference {
                 policy: policies[later].name.clone(),
                 baseline: policies[earlier].name.clone(),

@@ -15,6 +15,9 @@ const PLAN_ONLY: Settings = Settings {
     calendar_only: false,
     keep_replications: false,
     progress: None,
+    custom: &[],
+    journal: None,
+    precision: None,
 };
 
 fn timings(scenario: &slackline::scenario::Scenario, policy: &str) -> Vec<Timing> {

@@ -23,7 +23,7 @@ fn tally_with(text: &str, run_ahead: bool, stretches: usize) -> Tally {
     let policy = plan(&experiment.model, &experiment.policies[0], 1).unwrap().policy;
     let warmup = if let Warmup::Fixed(warmup) = experiment.warmup { warmup } else { Time::ZERO };
     let options = Options {
-        window: None,
+        window: Some(Time(u64::MAX / 2)),
         warmup,
         horizon: experiment.horizon,
         sustain_load: experiment.sustains_load(),

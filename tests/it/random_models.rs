@@ -31,7 +31,9 @@ fn service(random: bool) -> impl Strategy<Value = String> {
             ", pool = 'shared'",
         ][..],
     );
-    let failure = prop::sample::select(&[0.0, 0.0, 0.2][..]);
+    let failure = prop::sample::select(
+        &["0", "0", "0", "0.2", "0.1, error = { chance = 0.3, after = '1@' }"][..],
+    );
     (time(random), servers, failure).prop_map(|(time, servers, failure)| {
         format!("{{ time = {time}{servers}, failure = {failure} }}")
     })
@@ -47,6 +49,9 @@ pub fn flow(names: Vec<String>, dags: bool) -> impl Strategy<Value = String> {
             2 => parts().prop_map(|parts| format!("{{ and = [{parts}] }}")),
             1 => (part.clone(), part.clone()).prop_map(|(a, b)| format!("{{ xor = [{{ p = 0.3, flow = {a} }}, {{ p = 0.7, flow = {b} }}] }}")),
             1 => part.clone().prop_map(|body| format!("{{ loop = {{ flow = {body}, repeat = 0.4 }} }}")),
+            u32::from(dags) => [part.clone(), part.clone()].prop_map(|[a, b]| format!(
+                "{{ routes = {{ a = {{ flow = {a}, next = [{{ p = 0.5, to = 'b' }}, {{ p = 0.5 }}] }}, b = {{ flow = {b}, next = [{{ p = 0.4, to = 'a' }}, {{ p = 0.6 }}] }} }} }}"
+            )),
             u32::from(dags) => [part.clone(), part.clone(), part.clone(), part.clone()].prop_map(|[a, b, c, d]| format!(
                 "{{ dag = {{ a = {{ flow = {a} }}, b = {{ flow = {b} }}, c = {{ flow = {c}, after = ['a'] }}, d = {{ flow = {d}, after = ['a', 'b'] }} }} }}"
             )),
@@ -78,6 +83,7 @@ fn policy() -> impl Strategy<Value = String> {
         3 => Just("'first'".to_owned()),
         1 => Just("'parallel'".to_owned()),
         1 => (1..4).prop_map(|timeout| format!("{{ sequential = {{ timeout = '{timeout}@' }} }}")),
+        1 => (0..3, prop::sample::select(&["", ", idle = true", ", probability = 0.5"][..])).prop_map(|(delay, gate)| format!("{{ hedge = {{ count = 2, delay = '{delay}@'{gate} }} }}")),
         1 => (0..3).prop_map(|offset| format!("{{ schedule = ['{offset}@'] }}")),
     ];
     let losers = prop::sample::select(&["run", "dequeue", "abort"][..]);
@@ -104,9 +110,17 @@ fn policy() -> impl Strategy<Value = String> {
     let serving =
         (prop::sample::select(disciplines.to_vec()), prop::sample::select(rules.to_vec()));
     let serving = prop_oneof![3 => Just(String::new()), 1 => serving.prop_map(|(discipline, rule)| format!(", discipline = {discipline}, admission = {rule}"))];
-    (invoke, losers, deadlines, serving).prop_map(|(invoke, losers, deadlines, serving)| {
-        format!("{{ invoke = {invoke}, losers = '{losers}'{deadlines}{serving} }}")
-    })
+    let rules = [
+        ", replicas = 'random'",
+        ", replicas = 'least_loaded', timeout = '2@', retry = 2",
+        ", replicas = 'round_robin', retry = { count = 3, backoff = '1@' }, budget = { ratio = 0.2, burst = 2 }",
+    ];
+    let client = prop_oneof![3 => Just(""), 1 => prop::sample::select(rules.to_vec())];
+    (invoke, losers, deadlines, serving, client).prop_map(
+        |(invoke, losers, deadlines, serving, client)| {
+            format!("{{ invoke = {invoke}, losers = '{losers}'{deadlines}{serving}{client} }}")
+        },
+    )
 }
 
 /// A scenario with one policy, `p`. Without `random` times, all of them are whole units.
@@ -135,7 +149,7 @@ pub fn scenario(random: bool) -> impl Strategy<Value = String> {
                 let names: Vec<String> =
                     services.iter().map(|service| format!("s{service}")).collect();
                 lines.push(format!(
-                    "activities.a{index} = {{ services = {names:?}, compensation = 7 }}"
+                    "activities.a{index} = {{ services = {names:?}, compensation = 7, persistence = 0.{index} }}"
                 ));
                 if index == 0 {
                     let offsets: Vec<String> =

@@ -2,7 +2,7 @@
 //! `SLACKLINE_DATA=FOLDER cargo test -- --ignored`; `docs/development.md` says what the folder holds.
 
 use crate::support::*;
-use slackline::data::{Timeout, Trace, TraceSummary, read_arrivals};
+use slackline::data::{Requests, Timeout, Trace, TraceSummary};
 use slackline::study::{self, PointResult, Settings};
 use std::path::PathBuf;
 
@@ -81,7 +81,7 @@ fn both_layouts_load_whole() {
 fn dated_arrivals_load_whole() {
     let path = data("serverless/AzureLLMInferenceTrace_code.csv");
     assert_eq!(
-        read_arrivals(&path, None).unwrap().len(),
+        Requests::read(&path, &Default::default()).unwrap().list.len(),
         std::fs::read_to_string(&path).unwrap().lines().count() - 1
     );
 }

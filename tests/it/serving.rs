@@ -452,3 +452,25 @@ fn a_quantum_that_would_never_finish_is_refused() {
     let text = pool(1, &[class(&[0.0], 100.0, 1.0)], "discipline.round_robin.quantum = '1ns'");
     mentions(&refusal(&text), &["million quanta", "processor_sharing"]);
 }
+
+/// Two calls of 4 share a server from 0, so 2 of their 8 seconds come after a warm-up of 6.
+#[test]
+fn work_before_the_warm_up_does_not_count_however_it_was_interleaved() {
+    for discipline in ["'processor_sharing'", "{ round_robin = { quantum = 1 } }"] {
+        let result = run(&format!(
+            "warmup = 6
+             services.s = {{ time = 4, servers = 1 }}
+             workflows.w = {{ flow = 's', arrivals.at = [0, 0, 10] }}
+             policies.p.discipline = {discipline}"
+        ));
+        assert!((result.figure("pool:s", "busy_time").value - 6.0).abs() < 1e-6, "{discipline}");
+    }
+}
+
+#[test]
+fn an_empty_branch_adds_nothing_to_the_analytic_mean() {
+    let result = run(
+        "services.s = { time.exponential.mean = 1, servers = 1 }\nworkflows.w.flow.and = ['s', []]",
+    );
+    assert!((result.of("analytic_latency_mean").value - 1.0).abs() < 1e-6);
+}

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use flate2::{Compression, write::GzEncoder};
-use slackline::data::{Synth, Timeout, Trace, TraceSummary, read_arrivals};
+use slackline::data::{Requests, Synth, Timeout, Trace, TraceSummary};
 use slackline::stats::Verdict;
 use slackline::study::{Cover, PolicyResult};
 use std::io::Write;
@@ -226,25 +226,28 @@ fn the_bundled_trace_is_what_its_first_line_says() {
 #[test]
 fn arrival_times_are_numbers_or_dates_in_any_order() {
     let sandbox = Sandbox::new();
-    let read = |text: &str| read_arrivals(&sandbox.write("a.csv", text), None);
+    let read = |text: &str| Requests::read(&sandbox.write("a.csv", text), &Default::default());
     let texts = [
         "11.5\n10\n70\n",
         "arrival\n11,5\n10\n\n70\n",
         "Requests\nid;Arrival (ms)\na;1500\nb;0\nc;60000\n",
         "1700000001.6\n1700000000.1\n1700000060.1\n",
         "size,TIMESTAMP\n3,2024-01-31 23:59:01.5\n4,2024-01-31T23:59:00Z\n5,2024-02-01 01:00:00+01:00\n",
+        "time\n1/31/2024 11:59:01.5 PM\n1/31/2024 11:59:00 PM\n2/1/2024 12:00:00 AM\n",
+        "Date;Time\n31-Jan-24;23:59:01,5\n31-Jan-24;23:59:00\n01-Feb-24;00:00:00\n",
+        "f,end_timestamp,duration\na,2,0.5\nb,70,70\nc,61,1\n",
         "31.01.2024 23:59:01.5\n31.01.2024 23:59:00\n01.02.2024 00:00:00\n",
     ];
     for text in texts {
         assert_eq!(
-            read(text).unwrap().iter().map(|time| time.secs()).collect::<Vec<_>>(),
+            read(text).unwrap().list.iter().map(|one| one.arrival.secs()).collect::<Vec<_>>(),
             [0.0, 1.5, 60.0],
             "{text}"
         );
     }
     mentions(&read("1,5\n2,25\n").unwrap_err().to_string(), &["2 columns", "`column`"]);
     mentions(
-        &read("time\n01/02/2024 10:00\n").unwrap_err().to_string(),
+        &read("time\n01/02/2024 10:00\n02/02/2024 10:00\n").unwrap_err().to_string(),
         &["a.csv:2:", "day or the month"],
     );
     mentions(&read("time\r\n1\r\n\r\nsoon\r\n").unwrap_err().to_string(), &["a.csv:4:", "`soon`"]);

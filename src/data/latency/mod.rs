@@ -14,7 +14,7 @@ use std::fmt;
 use std::path::Path;
 
 /// The most text in a file, after decompression, and the most labels.
-const TEXT_LIMIT: u64 = 1 << 29;
+const TEXT_LIMIT: u64 = 400 << 20;
 const LABEL_LIMIT: usize = 100_000;
 /// A histogram of more counts is replayed as this many evenly spaced quantiles.
 const REPLAYED: u64 = 1 << 22;

@@ -15,9 +15,10 @@ pub(super) fn table_profiles(path: &Path) -> Result<Vec<Profile>, Error> {
     let (table, mut profiles) =
         (Table::with_heading(path, &["name", "service", "service name", "id"])?, Vec::new());
     table.rows(|row| {
+        row.refuse_total()?;
         let mut profile = Profile::default();
         for (column, heading) in table.header().iter().enumerate() {
-            profile.set(heading, row.text(column)).map_err(|message| row.error(message))?;
+            profile.set(heading, &row.plain(column)?).map_err(|message| row.error(message))?;
         }
         match (profile.service.is_empty(), profile.name.is_empty()) {
             (true, true) => return Err(row.error("this service has no name")),

@@ -289,7 +289,13 @@ impl Run<'_, '_> {
             self.interpreter.advance(&mut self.instances[slot], slot, graph.entry, now);
         }
         self.finish_if_done(slot);
-        if self.instances.peak().max(self.interpreter.calls.peak()) > limits::IN_FLIGHT {
+        // The words of a large flow's joins take room too.
+        let load = self
+            .instances
+            .peak()
+            .max(self.interpreter.calls.peak())
+            .max(self.interpreter.words.len() / 32);
+        if load > limits::IN_FLIGHT && self.instances.peak() > 1 {
             (self.overflowed, self.end) = (true, self.end.min(When::new(now, 0)));
         }
         if number % PROGRESS == 0 {

@@ -53,6 +53,8 @@ struct Slot {
     first: Time,
     since: Time,
     timer: Time,
+    /// The server time that it has had before the warm-up ended.
+    early: Time,
     /// When its sandbox was created, if it has one.
     sandbox: Option<Time>,
     /// Whether its deadline had passed when its turn came.
@@ -86,6 +88,8 @@ pub(super) struct Station<'a> {
     next_tick: Time,
     /// The work that a job present all along would have had, and when that was worked out.
     virtual_time: (u128, Time),
+    /// That work when the warm-up ended, or until then so far.
+    virtual_warmup: u128,
     now: Time,
     /// The first stretches of work after the warm-up, if they are wanted.
     pub stretches: Vec<Stretch>,
@@ -144,6 +148,7 @@ impl<'a> Station<'a> {
             ticking: false,
             next_tick: Time::ZERO,
             virtual_time: (0, Time::ZERO),
+            virtual_warmup: 0,
             now: Time::ZERO,
             stretches: Vec::new(),
         }
@@ -186,6 +191,10 @@ impl<'a> Station<'a> {
             let (done, since) = self.virtual_time;
             let (passed, jobs) =
                 (u128::from((now - since).0) << PLACES, self.present.max(1) as u128);
+            if since < self.program.options.warmup {
+                let early = u128::from((now.min(self.program.options.warmup) - since).0) << PLACES;
+                self.virtual_warmup = done + early * jobs.min(self.servers.into()) / jobs;
+            }
             self.virtual_time = (done + passed * jobs.min(self.servers.into()) / jobs, now);
         }
     }
@@ -229,6 +238,7 @@ impl<'a> Station<'a> {
             first: never,
             since: now,
             timer: never,
+            early: Time::ZERO,
             sandbox: None,
             expired: false,
         };
@@ -316,6 +326,7 @@ impl<'a> Station<'a> {
         let job = self.workers.all[worker as usize].running;
         let (used, slot) = (self.used(job), &mut self.slots[job]);
         (slot.job.used, slot.state) = (used, State::Preempted);
+        slot.early = slot.early + (self.now.min(self.program.options.warmup) - slot.since);
         let (from, options) = (slot.since.max(self.program.options.warmup), self.program.options);
         if options.stretches > 0 && from < self.now {
             let service = self.program.sites[slot.visitor.site as usize].service as usize;
@@ -336,7 +347,8 @@ impl<'a> Station<'a> {
         }
     }
 
-    /// Takes a job out, finished or not, and returns the server time that it had.
+    /// Takes a job out, finished or not, and returns the server time that it had. Of an unmeasured
+    /// call, only that after the warm-up counts.
     pub fn leave(&mut self, job: u32, world: &mut World) -> Time {
         self.advance(world.now);
         let Slot { state, worker, urgency, .. } = self.slots[job];
@@ -369,13 +381,21 @@ impl<'a> Station<'a> {
                 now - first - used,
             ]);
         }
+        let early = match self.policy.sharing {
+            _ if slot.visitor.phase != Phase::Unmeasured => Time::ZERO,
+            Sharing::Processor => Time(
+                (self.virtual_warmup.saturating_sub(urgency - (u128::from(slot.work.0) << PLACES))
+                    >> PLACES) as u64,
+            ),
+            _ => slot.early,
+        };
         self.slots.remove(job);
         self.present -= 1;
         if on_worker {
             self.hand_on(worker, world);
         }
         self.reschedule(world);
-        used
+        used - early
     }
 
     /// Forgets the clock, which lone instances start afresh.

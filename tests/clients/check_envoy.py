@@ -1,6 +1,6 @@
 """Parses exported routes and clusters with Envoy's published message definitions.
 
-Usage: pip install xds-protos && python3 tests/clients/envoy.py PATH/TO/slackline
+Usage: pip install xds-protos && python3 tests/clients/check_envoy.py PATH/TO/slackline
 """
 
 import json
