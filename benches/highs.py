@@ -82,7 +82,9 @@ def main() -> None:
             own, ours = slackline(sys.argv[1], times, costs, chances)
             assert abs(ours / theirs - 1) <= 1.001e-4
             ratios.append(peer / own)
-        print(f"{size[0]} x {size[1]}: at least {min(ratios):.1f}x, median {np.median(ratios):.1f}x")
+        print(
+            f"{size[0]} x {size[1]}: at least {min(ratios):.1f}x, median {np.median(ratios):.1f}x"
+        )
 
 
 if __name__ == "__main__":

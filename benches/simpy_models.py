@@ -2,7 +2,7 @@
 
 Usage: python3 benches/simpy_models.py CUSTOMERS [RATE DEADLINE...]
 
-Prints the seconds that it took, and the mean latency of the first or the share on time of the second.
+Prints its seconds, and the mean latency of the first model or the share on time of the second.
 """
 
 import random

@@ -127,7 +127,13 @@ impl Report<'_> {
             .map(|(.., policy)| policy.get(&scope, "arrived").map(|arrived| arrived.value));
         let mut facts: Vec<String> = constant(arrived)
             .flatten()
-            .map(|count| format!("{} instances a replication", number(count)))
+            .map(|count| {
+                format!(
+                    "{} instance{} a replication",
+                    number(count),
+                    if count == 1.0 { "" } else { "s" }
+                )
+            })
             .into_iter()
             .collect();
         facts.extend(

@@ -1,5 +1,5 @@
 //! Checks on public data that is not part of the project. They run with
-//! `SLACKLINE_DATA=FOLDER cargo test -- --ignored`; `docs/development.md` says what the folder holds.
+//! `SLACKLINE_DATA=FOLDER cargo test -- --ignored`; `docs/architecture.md` says what the folder holds.
 
 use crate::support::*;
 use slackline::data::{Requests, Timeout, Trace, TraceSummary};
