@@ -36,10 +36,11 @@ def highs(times: Matrix, costs: Matrix, chances: Matrix) -> tuple[float, float]:
     result = optimize.milp(
         -utility.ravel(),
         constraints=constraints,
-        integrality=np.ones(utility.size),
+        integrality=np.ones(utility.size, dtype=np.int64),
         bounds=optimize.Bounds(0, 1),
         options={"mip_rel_gap": 1e-4},
     )
+    assert result.fun is not None
     return time.perf_counter() - started, -result.fun
 
 

@@ -17,7 +17,7 @@ Customer = tuple[int, float]
 Job = Generator[simpy.Event, object, None]
 
 DELAY = 2.0
-MEANS = [0.05, 0.2, 0.1, 0.2, 0.05, 0.1, 0.2, 0.1, 0.2, 0.1, 0.2]
+MEANS = [0.05, 0.2, 0.1, 0.2, 0.05, 0.1, 0.1, 0.1, 0.2, 0.1, 0.2]
 
 
 class Network:

@@ -134,7 +134,7 @@ pub fn hedged_latency(customers: usize) -> f64 {
     shared.total.get() / customers as f64
 }
 
-const MEANS: [f64; 11] = [0.05, 0.2, 0.1, 0.2, 0.05, 0.1, 0.2, 0.1, 0.2, 0.1, 0.2];
+const MEANS: [f64; 11] = [0.05, 0.2, 0.1, 0.2, 0.05, 0.1, 0.1, 0.1, 0.2, 0.1, 0.2];
 
 /// An activity of `bqn.toml`, with its deadline. A customer who is overdue leaves when its turn comes,
 /// which needs no timer and changes nobody else's time.

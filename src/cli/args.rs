@@ -5,6 +5,7 @@ use crate::engine::Time;
 use crate::plan::Target;
 use crate::report::file_name;
 use crate::study::Shard;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -344,4 +345,11 @@ impl ClientArgs {
         );
         all.into_iter().chain(clients).collect()
     }
+}
+
+/// Reads the name of a kind of client.
+pub(super) fn target() -> impl TypedValueParser<Value = Target> {
+    const ALL: [Target; 3] = [Target::Grpc, Target::Envoy, Target::Json];
+    PossibleValuesParser::new(ALL.map(Target::name))
+        .try_map(|name| ALL.into_iter().find(|one| one.name() == name).ok_or("it is unknown"))
 }

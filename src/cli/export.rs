@@ -16,7 +16,7 @@ pub(super) struct ExportArgs {
     /// The scenario, a TOML file
     file: PathBuf,
     /// The kind of client
-    #[arg(long, value_name = "CLIENT")]
+    #[arg(long, value_name = "CLIENT", value_parser = super::args::target())]
     to: Target,
     /// Export hedges or retries of an activity with compensation too
     #[arg(long)]

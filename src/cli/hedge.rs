@@ -31,7 +31,7 @@ pub(super) struct HedgeArgs {
     #[arg(long, value_parser = parse_share)]
     target: f64,
     /// Plan within what this client can do, and write its configuration
-    #[arg(long, value_name = "CLIENT")]
+    #[arg(long, value_name = "CLIENT", value_parser = super::args::target())]
     export: Option<Target>,
     /// What to plan for, in a file with several labels; `all` pools them
     #[arg(long)]

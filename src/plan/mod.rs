@@ -17,6 +17,7 @@ mod predict;
 mod proactive;
 mod problem;
 mod select;
+mod shares;
 mod slack;
 mod target;
 mod trial;

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 const MILLISECOND: Time = Time::from_millis(1);
 
 /// A kind of client configuration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     /// A gRPC service config: up to 4 hedges at one delay, or up to 4 retries
     Grpc,

@@ -2,10 +2,11 @@
 
 use super::direct::Aim;
 use super::direct::price::Tried;
-use super::{Prediction, trial};
+use super::invocation::Planner;
+use super::{Caveats, Prediction, StepPlan, WorkflowPlan, trial};
 use crate::analysis::Candidates;
 use crate::engine::Time;
-use crate::model::{Delay, Hedge, Model, Workflow};
+use crate::model::{Delay, Distribution, Hedge, Losers, Model, Workflow};
 use crate::policy::{Invocation, Policy, Schedule};
 
 /// The delays that are tried from the longest down, and the halvings that follow, by formula and by trial.
@@ -26,21 +27,21 @@ pub(super) fn schedule(listed: &[usize], count: u32, delay: Time) -> Schedule {
 }
 
 /// A step's services, those that it may call, and either its hedge to plan or its schedule.
-pub(super) struct Step {
-    pub all: Candidates,
-    pub listed: Vec<usize>,
-    pub plan: Result<Hedge, Schedule>,
+struct Step {
+    all: Candidates,
+    listed: Vec<usize>,
+    plan: Result<Hedge, Schedule>,
 }
 
-pub(super) struct Uniform<'a> {
-    pub model: &'a Model,
-    pub workflow: &'a Workflow,
-    pub steps: Vec<Step>,
+struct Uniform<'a> {
+    model: &'a Model,
+    workflow: &'a Workflow,
+    steps: Vec<Step>,
     /// The other decisions, which trials need.
-    pub base: &'a Policy,
+    base: &'a Policy,
     /// Whether formulas give the figures of a single visit, persistence aside.
-    pub exact: bool,
-    pub seed: u64,
+    exact: bool,
+    seed: u64,
 }
 
 impl Uniform<'_> {
@@ -109,7 +110,7 @@ impl Uniform<'_> {
     }
 
     /// The cheapest schedules found that meet the aim, or else the surest, with their figures.
-    pub fn plan(&self, aim: Aim) -> (Vec<Schedule>, Option<Prediction>) {
+    fn plan(&self, aim: Aim) -> (Vec<Schedule>, Option<Prediction>) {
         let most = self
             .steps
             .iter()
@@ -159,5 +160,54 @@ impl Uniform<'_> {
             }
         }
         (best.plan.0, Some(best.plan.1))
+    }
+}
+
+impl Planner<'_> {
+    pub fn plan_uniform(&self, workflow: &Workflow, aim: Aim, policy: &mut Policy) -> WorkflowPlan {
+        let step = |(step, &activity): (usize, &usize)| Step {
+            all: Candidates::new(self.model, &self.model.activities[activity], Time::ZERO),
+            listed: self.shortlist(workflow, step, None),
+            plan: self
+                .settings
+                .invoke_of(activity)
+                .planned_hedge()
+                .ok_or_else(|| self.given(workflow, step)),
+        };
+        let (steps, caveats): (Vec<_>, _) = (
+            workflow.steps().iter().enumerate().map(step).collect(),
+            self.caveats(workflow, policy),
+        );
+        // Persistence alone has a formula too, for one service whose losers cost nothing.
+        let persists = |&activity: &usize| {
+            let (own, service) = (
+                &self.model.activities[activity],
+                &self.model.services[self.model.activities[activity].services[0]],
+            );
+            own.services.len() == 1
+                && policy.rules(activity).is_none()
+                && service.error == 0.0
+                && (own.compensation_of(service) == 0.0 || policy.losers == Losers::Abort)
+                && self.model.contexts_of(workflow).is_none()
+        };
+        let exact = workflow.flow().visits() == [1.0]
+            && (!caveats.dependent || persists(&workflow.steps()[0]))
+            && !matches!(
+                self.model.services_of(workflow).next().map(|service| &service.time),
+                Some(Distribution::Cycle(_))
+            );
+        let (schedules, prediction) =
+            Uniform { model: self.model, workflow, steps, base: policy, exact, seed: self.seed }
+                .plan(aim);
+        policy.invocations.push(schedules.iter().cloned().map(Invocation::Fixed).collect());
+        WorkflowPlan {
+            steps: schedules.into_iter().map(|schedule| StepPlan::new(schedule, None)).collect(),
+            planned_miss: prediction
+                .and_then(|prediction| prediction.on_time_rate)
+                .map(|rate| 1.0 - rate),
+            prediction,
+            caveats: Caveats { dependent: false, ..caveats },
+            ..WorkflowPlan::default()
+        }
     }
 }

@@ -106,24 +106,21 @@ impl Graph {
     /// Removes the nodes below `start`, each time the one that adds the fewest ways. Fails with a node
     /// that is never left, or with none if the flow grows too large.
     fn reduce(mut self, start: usize) -> Result<Flow, Option<usize>> {
-        let (mut left, mut size): (BTreeSet<usize>, usize) = ((0..start).collect(), 0);
         let copies = |graph: &Graph, node: usize| {
             graph.neighbours(node).iter().map(Vec::len).product::<usize>()
         };
-        while let Some(node) = left
-            .iter()
-            .copied()
-            .find(|&node| copies(&self, node) <= 1)
-            .or_else(|| left.iter().copied().min_by_key(|&node| copies(&self, node)))
-        {
+        let mut ranks: Vec<usize> = (0..start).map(|node| copies(&self, node)).collect();
+        let (mut left, mut size): (BTreeSet<_>, usize) =
+            (ranks.iter().copied().zip(0..).collect(), 0);
+        while let Some((_, node)) = left.pop_first() {
             let ([before, after], round) = (self.neighbours(node), self.take(node, node));
             if after.is_empty() && !before.is_empty() {
                 return Err(Some(node));
             }
             let round = round.filter(|_| !after.is_empty()).map(Way::repeated);
             let onward: Vec<_> =
-                after.into_iter().filter_map(|to| Some((to, self.take(node, to)?))).collect();
-            for from in before {
+                after.iter().filter_map(|&to| Some((to, self.take(node, to)?))).collect();
+            for &from in &before {
                 let mut way =
                     round.iter().fold(self.take(from, node).expect("it leads here"), Way::then);
                 for (index, (to, next)) in onward.iter().enumerate() {
@@ -139,7 +136,11 @@ impl Graph {
                     self.add(from, *to, own.then(next));
                 }
             }
-            left.remove(&node);
+            for other in before.into_iter().chain(after).filter(|&other| other < start) {
+                left.remove(&(ranks[other], other));
+                ranks[other] = copies(&self, other);
+                left.insert((ranks[other], other));
+            }
         }
         self.take(start, start + 1).map(Way::flow).ok_or(Some(0))
     }

@@ -92,7 +92,15 @@ fn test(test: &Test, frame: &Frame) -> Result<(Finding, Vec<(String, Estimate)>)
         Ok((Finding::of(estimate, range), vec![(String::new(), estimate)]))
     };
     match test {
-        Test::Near { of, range } => within(mean(&values(of, frame)?)?, *range),
+        Test::Near { of, range } => {
+            let mut all = values(of, frame)?;
+            if all.is_empty() && of.over == Reduce::Mean {
+                // A spread has one value for all replications, so the selected rows are the sample.
+                all =
+                    frame.select(&of.selection)?.iter().map(|one| one.row.estimate.value).collect();
+            }
+            within(mean(&all)?, *range)
+        }
         Test::Ratio { of, to, range } => {
             let pairs = values(of, frame)?.into_iter().zip(values(to, frame)?);
             within(estimate(pairs.map(|(of, to)| Ratio::new(of, to)))?, *range)

@@ -127,6 +127,7 @@ fn a_new_run_replaces_its_own_files_and_keeps_all_others() {
             "manifest.json",
             "miss_rate.svg",
             "plans.csv",
+            "report.html",
             "summary.csv",
             "summary.kept-1.csv",
             "timing.csv",

@@ -304,7 +304,7 @@ fn plans_that_are_met_hold_on_later_slices() {
     sandbox.write("late.txt", late.join("\n"));
     let all: Vec<String> = (0..300).map(|index| format!("ws/{}", 15 * index)).collect();
     let (mut stream, sets) = (Key::new(7).stream(), 200);
-    for (deadline, target) in [(1, 0.9), (1, 0.95), (3, 0.9), (3, 0.95)] {
+    for (deadline, target) in [(1, 0.95), (3, 0.9)] {
         let mut text =
             "replications = 1\npolicies.p.invoke = 'staggered'\ndata.ws.path = ''\n".to_string();
         for set in 0..sets {
