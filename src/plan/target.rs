@@ -34,7 +34,7 @@ impl Target {
     /// cannot follow as given is planned afresh, as uniform hedging.
     ///
     /// # Errors
-    /// If that needs a target, and the workflow has none.
+    /// If that needs a target and the workflow has none, or would drop a guard against overload.
     pub fn nearest(
         self,
         model: &Model,
@@ -53,6 +53,13 @@ impl Target {
                 let (given, listed) =
                     (settings.invoke_of(activity), model.activities[activity].services.len());
                 let mut client = *settings.client_of(activity);
+                if client.budget.is_some() || client.hedge_only_idle {
+                    return Err(format!(
+                        "{} has no such `budget` or `idle` as guards the calls of `{}`, and without it they may overload the servers; set it to false to export them unguarded",
+                        self.name(),
+                        model.activities[activity].name
+                    ));
+                }
                 let invoke = self.invoke(given, listed, workflow.target.is_some(), &mut client).ok_or_else(|| {
                     format!("{} cannot follow the calls of `{}` as given, and workflow `{}` has no `target` to plan others for", self.name(), model.activities[activity].name, workflow.name)
                 })?;
@@ -172,7 +179,7 @@ impl Target {
             _ => Retry { count, backoff, max_backoff, multiplier: 2.0, jitter: (0.0, 1.0) },
         };
         client.timeout = if hedges || self == Target::Grpc { Time::NEVER } else { given.timeout };
-        (client.budget, client.hedge_chance, client.hedge_only_idle) = (None, 1.0, false);
+        client.hedge_chance = 1.0;
         let notes = [
             (hedges && count > 0, "a call that is hedged is not retried as well"),
             (
@@ -180,8 +187,7 @@ impl Target {
                 "retries have the client's own jitter and limits, and a back-off of at least 1 ms",
             ),
             (client.timeout != given.timeout, "single calls have no time-out"),
-            (given.budget.is_some(), "there is no budget, since the client's own works otherwise"),
-            (given.hedge_chance < 1.0 || given.hedge_only_idle, "every hedge that is due is sent"),
+            (given.hedge_chance < 1.0, "every hedge that is due is sent"),
         ];
         changes.extend(notes.into_iter().filter_map(|(changed, note)| changed.then_some(note)));
     }

@@ -199,6 +199,10 @@ fn what_is_exported_is_what_was_simulated() {
         &sandbox.fails("export s.toml --to grpc --policy best"),
         &["`a`", "--allow-compensation"],
     );
+    mentions(
+        &sandbox.fails("export s.toml --to envoy --policy again --set policies.again.budget=0.1"),
+        &["`budget`", "overload"],
+    );
     let export = |rest: &str| -> serde_json::Value {
         serde_json::from_str(
             &sandbox
