@@ -59,6 +59,11 @@ fn gateways_give_the_hand_worked_mean_in_minutes() {
 fn what_changes_behaviour_is_refused_by_name_and_id() {
     for (nodes, flows, parts) in [
         ("startEvent:s inclusiveGateway:g task:a", "s>g>a", ["inclusiveGateway `g`", "id `g`"]),
+        (
+            "task:a task:b parallelGateway:g endEvent:e",
+            "a>b>g>g>e a>g a>e",
+            ["parallelGateway `g`", "comes after it"],
+        ),
         ("startEvent:s task:a task:lost", "s>a", ["`lost`", "not on a path"]),
         (
             "startEvent:s exclusiveGateway:g task:a task:b parallelGateway:h",

@@ -39,7 +39,9 @@ proptest! {
     #[test]
     fn running_ahead_changes_nothing(text in scenario(true)) {
         let text = text.replace('@', "s");
-        prop_assert!(tally(&text, true) == tally(&text, false));
+        let [ahead, calendar] = [true, false].map(|ahead| tally(&text, ahead));
+        // Calls that run ahead are not in flight, so the limit on those may cut a run at another instant.
+        prop_assert!(ahead == calendar || ahead.overflowed && calendar.overflowed);
     }
 
     /// Keeping stretches puts a station, which can run any discipline, in place of each plain pool.

@@ -295,6 +295,12 @@ impl Net {
         {
             return Err((place, "chooses or merges within parallel branches that cross"));
         }
+        let waits_for_itself = |&&place: &&usize| {
+            self.joins(place) && self.within(&self.places[place].next, stop).contains(&place)
+        };
+        if let Some(&place) = inside.iter().find(waits_for_itself) {
+            return Err((place, "waits for a branch that comes after it"));
+        }
         let task = |&place: &usize| {
             let after: Vec<String> = self.before[place]
                 .iter()
