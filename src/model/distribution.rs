@@ -76,6 +76,22 @@ impl Distribution {
         }
     }
 
+    /// Whether no draw is 0. One from a continuous distribution is at least a nanosecond.
+    pub fn is_positive(&self) -> bool {
+        match self {
+            Distribution::Constant(time) => *time > Time::ZERO,
+            Distribution::Cycle(times) | Distribution::Samples(times) => {
+                !times.contains(&Time::ZERO)
+            }
+            Distribution::Mixture(parts) => parts.iter().all(|(_, part)| part.is_positive()),
+            Distribution::Trace(recorded) => {
+                recorded.responses.iter().all(|r| r.time() > Time::ZERO)
+            }
+            Distribution::Uniform { max, .. } if *max == 0.0 => false,
+            _ => true,
+        }
+    }
+
     /// The records, if this is a trace.
     pub fn recorded(&self) -> Option<&Arc<Recorded>> {
         match self {

@@ -161,6 +161,10 @@ impl Deadlines for Allotment {
         })
     }
 
+    fn observes_pools(&self) -> bool {
+        self.by_load
+    }
+
     fn due(&self, Progress { step, elapsed, repeating, present }: Progress<'_>) -> Time {
         let term = &self.terms[step];
         let due = match repeating.and_then(|depth| term.loop_ends.get(depth)) {

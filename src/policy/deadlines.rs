@@ -23,6 +23,11 @@ pub trait Deadlines: Send + Sync {
     fn fixed(&self, _step: usize) -> Option<Time> {
         None
     }
+
+    /// Whether it ever calls [`Progress::present`]. If not, instances may run ahead of the calendar.
+    fn observes_pools(&self) -> bool {
+        true
+    }
 }
 
 impl<F: Fn(Progress<'_>) -> Time + Send + Sync> Deadlines for F {

@@ -368,7 +368,7 @@ impl<'a> Calls<'a> {
             Event::Timeout(visit, _) | Event::Launch(visit) => self.visits.holds(visit),
             Event::Deadline(slot, time) => self.guards[slot as usize].timer == time,
             Event::Job(station, job, bits) => self.stations.is_timer(station, job, bits),
-            Event::Arrival(_) | Event::Tick(_) => true,
+            Event::Turn(_) | Event::Arrival(_) | Event::Tick(_) => true,
         });
     }
 
@@ -421,7 +421,11 @@ impl<'a> Calls<'a> {
             waiters.extend(Some(self.calls[call].waiter).filter(|waiter| waiter.instance != NONE));
             self.remove(call, now);
         }
-        self.calendar = Calendar::default();
+        while let Some((_, event)) = self.calendar.pop_before(When::LAST) {
+            if let Event::Turn(waiter) = event.unpack() {
+                waiters.push(waiter);
+            }
+        }
         self.stations.restart(now);
         waiters.extend(
             self.visits.live().into_iter().map(|visit| self.close(visit, now, Ok(now)).waiter),

@@ -184,7 +184,8 @@ fn serve(
 ) {
     let mut sums = *counters;
     keep(tokens, |index, token| {
-        let reply = direct::single(token.time, responses[index], servers.as_deref_mut(), &mut sums);
+        let reply =
+            direct::single(token.time, responses[index], None, servers.as_deref_mut(), &mut sums);
         members[token.member].conclude(node, step, token.time, reply)
     });
     *counters = sums;

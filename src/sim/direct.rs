@@ -4,7 +4,7 @@ use super::call::Reply;
 use super::instance::Outcome;
 use super::tally::SiteCounters;
 use crate::engine::Time;
-use crate::model::{Pool, Response};
+use crate::model::{Pool, Removal, Response};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -22,15 +22,13 @@ impl Servers {
         Servers { count: pool.servers, next: Time::ZERO, others: BinaryHeap::new() }
     }
 
-    /// Returns when a call that enters at `now` starts.
+    /// When a call that enters at `now` gets its server, which is then `next`.
     #[inline(always)]
-    fn serve(&mut self, now: Time, work: Time) -> Time {
+    fn start(&mut self, now: Time) -> Time {
         if self.count > 1 {
             self.next = soonest(&mut self.others, self.count, self.next, now);
         }
-        let start = now.max(self.next);
-        self.next = start + work;
-        start
+        now.max(self.next)
     }
 }
 
@@ -50,16 +48,36 @@ fn soonest(others: &mut BinaryHeap<Reverse<Time>>, count: u32, last: Time, now: 
     soonest
 }
 
-/// A visit that is one call. It waits its turn if there are `servers`.
+/// A visit that is one call. It waits its turn if there are `servers`, and may have a deadline, with
+/// the moment at which an overdue call is removed.
 #[inline(always)]
 pub(super) fn single(
     now: Time,
-    response: Response,
-    servers: Option<&mut Servers>,
+    mut response: Response,
+    deadline: Option<(Time, Removal)>,
+    mut servers: Option<&mut Servers>,
     counters: &mut SiteCounters,
 ) -> Reply {
-    let start = servers.map_or(now, |servers| servers.serve(now, response.time()));
-    let end = start + response.time();
+    if deadline.is_some_and(|(due, removal)| now >= due && removal == Removal::AtDeadline) {
+        return Err((now, Outcome::Failed));
+    }
+    let start = servers.as_deref_mut().map_or(now, |servers| servers.start(now));
+    let mut end = start + response.time();
+    match deadline {
+        Some((due, Removal::AtDeadline)) if end > due => {
+            (end, response) = (due, Response::silence(Time::ZERO))
+        }
+        Some((due, Removal::AtStart)) if start > due => {
+            (end, response) = (start, Response::silence(Time::ZERO))
+        }
+        _ => {}
+    }
+    // A call that is removed while it waits leaves its server as it was.
+    let (start, free) =
+        if deadline.is_some() { (start.min(end), start.max(end)) } else { (start, end) };
+    if let Some(servers) = servers {
+        servers.next = free;
+    }
     counters.served([now, start, end]);
     if !response.replies() {
         return Err((end, Outcome::Failed));

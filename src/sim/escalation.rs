@@ -4,14 +4,17 @@
 //! alone when a visit ends in time, and is set anew if it rings too early. A call that is sure
 //! to end in time, given the work ahead of it, needs none.
 
-use super::call::{Open, Waiter};
+use super::call::{Open, Reply, Waiter};
 use super::calls::Calls;
 use super::event::Event;
+use super::instance::Outcome;
+use super::program::Watched;
 use super::rank::Class;
 use crate::engine::Time;
+use crate::model::Removal;
 
 /// A visit with its deadline, or `NEVER` if it needs no timer, and its step.
-type Watched = (Time, u32, Open);
+type Watch = (Time, u32, Open);
 
 /// What is kept of an instance that can be escalated.
 #[derive(Default)]
@@ -19,11 +22,31 @@ pub(super) struct Guard {
     /// When its timer rings; `NEVER` if it is not set.
     pub timer: Time,
     /// Its last visit that began with no other open, and those since. Some may have ended.
-    first: Option<Watched>,
-    others: Vec<Watched>,
+    first: Option<Watch>,
+    others: Vec<Watch>,
     /// The visits that it has finished, and the price of undoing them.
     pub finished: u64,
-    pub sunk: f64,
+    pub sunk: u128,
+}
+
+impl Guard {
+    /// Takes the result of a visit that was `due`. It is a loss if the instance is to be removed.
+    #[inline(always)]
+    pub fn judge(&mut self, watched: &Watched, reply: Reply, due: Time, removal: Removal) -> Reply {
+        match reply {
+            Ok(end) => {
+                self.finished += u64::from(watched.counts);
+                self.sunk += u128::from(watched.price);
+                if end > due && removal == Removal::AtEnd {
+                    Err((end, Outcome::Escalated))
+                } else {
+                    reply
+                }
+            }
+            Err((time, Outcome::Failed)) => Err((time, Outcome::Escalated)),
+            loss => loss,
+        }
+    }
 }
 
 impl Calls<'_> {
@@ -34,14 +57,14 @@ impl Calls<'_> {
             self.guards.resize_with(slot as usize + 1, Guard::default);
         }
         let guard = &mut self.guards[slot as usize];
-        (guard.timer, guard.first, guard.finished, guard.sunk) = (Time::NEVER, None, 0, 0.0);
+        (guard.timer, guard.first, guard.finished, guard.sunk) = (Time::NEVER, None, 0, 0);
         guard.others.clear();
     }
 
     /// Makes sure that the instance's timer rings by `due`.
     #[inline(always)]
     fn arm(&mut self, slot: u32, due: Time, rank: u64) {
-        let (guard, due) = (&mut self.guards[slot as usize], due.max(self.now));
+        let guard = &mut self.guards[slot as usize];
         if due < guard.timer {
             guard.timer = due;
             self.calendar

@@ -1,5 +1,6 @@
 //! What is on the calendar.
 
+use super::call::Waiter;
 use crate::engine::{Handle, Time};
 
 pub(super) enum Event {
@@ -7,6 +8,8 @@ pub(super) enum Event {
     Completion(Handle),
     /// The call of a visit that makes only one reaches its pool.
     Entry(Handle),
+    /// A token that has run ahead reaches a pool.
+    Turn(Waiter),
     /// A visit's next calls are due.
     Launch(Handle),
     /// A visit stops waiting for one of its attempts.
@@ -41,7 +44,8 @@ impl Event {
             Event::Deadline(slot, time) => (time.0, 4, slot),
             Event::Arrival(workflow) => (0, 5, workflow),
             Event::Tick(station) => (0, 6, station),
-            Event::Job(station, job, bits) => (job.to_bits(), 7 + u64::from(station), bits),
+            Event::Turn(Waiter { instance, step }) => (instance.into(), 7, step),
+            Event::Job(station, job, bits) => (job.to_bits(), 8 + u64::from(station), bits),
         };
         Packed { subject, code: u64::from(number) << 32 | kind }
     }
@@ -59,7 +63,8 @@ impl Packed {
             4 => Event::Deadline(number, Time(self.subject)),
             5 => Event::Arrival(number),
             6 => Event::Tick(number),
-            kind => Event::Job(kind - 7, handle, number),
+            7 => Event::Turn(Waiter { instance: self.subject as u32, step: number }),
+            kind => Event::Job(kind - 8, handle, number),
         }
     }
 }

@@ -1,11 +1,13 @@
 //! What each node of a flow does with a token.
 
-use super::call::{Opening, Waiter};
+use super::call::{Opening, Reply, Waiter};
 use super::calls::Calls;
 use super::direct::{self, Servers};
+use super::event::Event;
 use super::instance::Instance;
 use super::program::{Gateway, NONE, Program, Rule, Step, Watched};
 use super::race::{Race, Racer};
+use super::rank::Class;
 use super::run_ahead::Mode;
 use super::sampler::Draw;
 use crate::engine::{Chance, Time};
@@ -74,6 +76,17 @@ impl<'a> Interpreter<'a> {
         }
     }
 
+    /// Makes the call of a token whose turn has come, and moves it on.
+    #[inline(always)]
+    pub fn take_turn(&mut self, instance: &mut Instance, slot: u32, node: u32, now: Time) {
+        let step = &self.program.steps[node as usize];
+        let Mode::Turn { candidate } = step.mode else { unreachable!("no other step takes turns") };
+        let reply = self.single(instance, slot, step, (candidate, true), now);
+        if let Some(end) = instance.conclude(node, step, now, reply) {
+            self.advance(instance, slot, step.next, end);
+        }
+    }
+
     /// Returns when the token moves on, if that is known now.
     #[inline(always)]
     pub fn visit(
@@ -87,24 +100,20 @@ impl<'a> Interpreter<'a> {
         let draw = draw(instance, &self.words, step.round);
         let mut opening =
             Opening { start, due: Time::NEVER, site: step.site, draw, phase: instance.phase };
+        let rank = || self.program.ranks.instance(instance.workflow, instance.number) | step.rank;
+        let waiter = Waiter { instance: slot, step: node };
         let reply = match step.mode {
             Mode::Calendar { single } => {
-                let rank =
-                    self.program.ranks.instance(instance.workflow, instance.number) | step.rank;
-                let waiter = Waiter { instance: slot, step: node };
-                opening.due = instance.arrival + step.deadline;
-                if let Some(watched) = &step.watched {
-                    opening.due = instance.arrival
-                        + watched.fixed.unwrap_or_else(|| self.due(instance, watched, start));
-                }
+                let rank = rank();
+                opening.due = self.due(instance, step, start);
                 let (visit, ends_by) = if single == NONE {
                     let schedule = self.schedule(instance, step, opening);
                     (self.calls.open(opening, schedule, waiter, rank), Time::NEVER)
                 } else {
-                    // Tokens take their steps in rising order, except that a dag's may not. And a deadline that is
-                    // due now comes before the entry.
-                    let earlier =
-                        self.program.has_dag && !self.forked.is_empty() || opening.due <= start;
+                    // Tokens take their steps in rising order, except that a dag's may not. And a
+                    // deadline that is due now comes before the entry, also one of another branch.
+                    let others = self.program.has_dag || step.watched.is_some();
+                    let earlier = others && !self.forked.is_empty() || opening.due <= start;
                     self.calls.open_single(opening, single, waiter, rank, earlier)
                 };
                 if step.watched.is_some() {
@@ -113,22 +122,20 @@ impl<'a> Interpreter<'a> {
                     self.calls.watch(
                         waiter,
                         visit,
-                        if timed { opening.due } else { Time::NEVER },
+                        if timed { opening.due.max(start) } else { Time::NEVER },
                         rank,
                         instance.tokens == 1,
                     );
                 }
                 return None;
             }
+            Mode::Turn { .. } => {
+                let when = Class::Arrival.at(start, rank());
+                self.calls.calendar.push(when, Event::Turn(waiter).pack());
+                return None;
+            }
             Mode::Single { candidate, queues } => {
-                let site = &self.program.sites[(step.site + candidate) as usize];
-                let servers = queues.then(|| &mut self.servers[site.pool as usize]);
-                direct::single(
-                    start,
-                    site.respond(draw, start),
-                    servers,
-                    self.calls.counters.at(step.site + candidate, instance.phase),
-                )
+                self.single(instance, slot, step, (candidate, queues), start)
             }
             Mode::Race => {
                 let schedule = self.schedule(instance, step, opening);
@@ -146,8 +153,39 @@ impl<'a> Interpreter<'a> {
         instance.conclude(node, step, start, reply)
     }
 
+    /// Settles a visit of one call at once.
+    #[inline(always)]
+    fn single(
+        &mut self,
+        instance: &Instance,
+        slot: u32,
+        step: &Step,
+        (candidate, queues): (u32, bool),
+        start: Time,
+    ) -> Reply {
+        let (site, removal) =
+            (&self.program.sites[(step.site + candidate) as usize], self.program.policy.removal);
+        let response = site.respond(draw(instance, &self.words, step.round), start);
+        let due = self.due(instance, step, start);
+        let servers = queues.then(|| &mut self.servers[site.pool as usize]);
+        let counters = self.calls.counters.at(step.site + candidate, instance.phase);
+        let Some(watched) = &step.watched else {
+            return direct::single(start, response, None, servers, counters);
+        };
+        let reply = direct::single(start, response, Some((due, removal)), servers, counters);
+        self.calls.guards[slot as usize].judge(watched, reply, due, removal)
+    }
+
+    /// The deadline, on the clock, of a visit that begins `now`.
+    #[inline(always)]
+    fn due(&self, instance: &Instance, step: &Step, now: Time) -> Time {
+        let own =
+            |watched: &Watched| watched.fixed.unwrap_or_else(|| self.ask(instance, watched, now));
+        instance.arrival + step.watched.as_ref().map_or(step.deadline, own)
+    }
+
     #[inline(never)]
-    fn due(&self, instance: &Instance, watched: &Watched, now: Time) -> Time {
+    fn ask(&self, instance: &Instance, watched: &Watched, now: Time) -> Time {
         watched.deadlines.due(Progress {
             step: watched.step,
             elapsed: now - instance.arrival,

@@ -16,6 +16,8 @@ pub(super) struct Ledger<'a> {
     /// Those not yet recorded, with `NEVER` for instances that did not complete, if any were `lost`.
     latencies: Vec<Time>,
     lost: bool,
+    /// The price of the escalations, in the graph's unit.
+    sunk: u128,
 }
 
 impl<'a> Ledger<'a> {
@@ -24,7 +26,7 @@ impl<'a> Ledger<'a> {
         let steps = vec![StepTally::default(); graph.steps.len()];
         let tally =
             WorkflowTally { steps, contexts: vec![[0; 2]; contexts], ..WorkflowTally::default() };
-        Ledger { graph, tally, latencies: Vec::new(), lost: false }
+        Ledger { graph, tally, latencies: Vec::new(), lost: false, sunk: 0 }
     }
 
     /// Counts instances that have ended, all of one phase.
@@ -106,7 +108,7 @@ impl<'a> Ledger<'a> {
         if instance.phase != Phase::Unmeasured {
             self.tally.steps[instance.cause as usize - self.graph.steps.start].escalated += 1;
             self.tally.escalated_activities += guard.finished;
-            self.tally.escalation_cost += guard.sunk;
+            self.sunk += guard.sunk;
         }
     }
 
@@ -121,6 +123,7 @@ impl<'a> Ledger<'a> {
 
     pub fn close(mut self, window: u128) -> WorkflowTally {
         self.record_latencies();
-        WorkflowTally { window, ..self.tally }
+        let escalation_cost = self.sunk as f64 * self.graph.price_unit;
+        WorkflowTally { window, escalation_cost, ..self.tally }
     }
 }

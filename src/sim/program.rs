@@ -44,6 +44,8 @@ pub(super) struct Graph<'a> {
     pub apart: bool,
     pub deadline: Time,
     pub escalates: bool,
+    /// Prices of escalation are summed as multiples of this, so that their order does not matter.
+    pub price_unit: f64,
     /// The length of the windows of results over time.
     pub window: Option<Time>,
     pub pools: Vec<usize>,
@@ -78,8 +80,8 @@ pub(super) struct Watched<'a> {
     /// The step's number in its workflow, and the words of the loops around it, outermost first.
     pub step: usize,
     pub loops: Vec<u32>,
-    /// The price of undoing a visit.
-    pub price: f64,
+    /// The price of undoing a visit, in [`Graph::price_unit`]s.
+    pub price: u64,
     /// Whether a visit counts as work.
     pub counts: bool,
 }
@@ -148,7 +150,7 @@ impl<'a> Program<'a> {
         let ahead = options.run_ahead
             && model.disruptions.is_empty()
             && options.horizon.is_none()
-            && !policy.escalates()
+            && !policy.deadlines.iter().flatten().any(|deadlines| deadlines.observes_pools())
             && policy.in_flight.is_none();
         let modes = run_ahead::modes(model, policy, &program.managed, ahead);
         for (index, workflow) in model.workflows.iter().enumerate() {
@@ -160,7 +162,7 @@ impl<'a> Program<'a> {
             );
         }
         program.upstream = vec![0; program.steps.len()];
-        let apart = run_ahead::apart(model, &modes, ahead);
+        let apart = run_ahead::apart(model, &modes, ahead && !policy.escalates());
         let mut first = 0;
         for (workflow, modes) in model.workflows.iter().zip(&modes) {
             let mut linker = Linker {
@@ -183,6 +185,7 @@ impl<'a> Program<'a> {
                 apart: apart[program.workflows.len()],
                 deadline: workflow.deadline.unwrap_or(Time::NEVER),
                 escalates: policy.deadlines[program.workflows.len()].is_some(),
+                price_unit: price_unit(model, workflow),
                 window: options
                     .window
                     .filter(|&window| window > Time::ZERO && !workflow.arrivals.is_alone()),
@@ -208,7 +211,7 @@ impl<'a> Program<'a> {
     ) {
         let model = self.model;
         let repeated = repeated_calls(model, workflow);
-        let mut occurrences = Occurrences::default();
+        let (mut occurrences, price_unit) = (Occurrences::default(), price_unit(model, workflow));
         for (step, &index) in workflow.steps().iter().enumerate() {
             let activity = &model.activities[index];
             let usual = |_| Time::from_secs(model.usual_time(index));
@@ -225,7 +228,7 @@ impl<'a> Program<'a> {
                     fixed: deadlines.fixed(step),
                     step,
                     loops: Vec::new(),
-                    price: activity.escalation_cost(),
+                    price: (activity.escalation_cost() / price_unit).round() as u64,
                     counts: !activity.transit,
                 }),
                 invocation: &invocations[step],
@@ -247,6 +250,12 @@ impl<'a> Program<'a> {
             }
         }
     }
+}
+
+/// A power of two of which the dearest escalation is about 2^62.
+fn price_unit(model: &Model, workflow: &Workflow) -> f64 {
+    let prices = workflow.steps().iter().map(|&index| model.activities[index].escalation_cost());
+    2f64.powi(prices.fold(1e-200, f64::max).log2() as i32 - 62)
 }
 
 fn fits(model: &Model, workflow: &Workflow, invocations: &[Invocation]) -> bool {

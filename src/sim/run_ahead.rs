@@ -1,18 +1,22 @@
 //! Where an instance can skip the calendar.
 //!
-//! A call to a service without a pool meets nobody. A FIFO pool whose calls are never abandoned
-//! needs only the times at which its servers come free, provided that the calls are handled in the
-//! order in which they enter it.
+//! A call to a service without a pool meets nobody. At a FIFO pool, a call that nothing but its own
+//! deadline can remove is settled as it enters, by the times at which the servers come free. Such
+//! calls must be handled in the order in which they enter. Often the flow brings them in that order,
+//! and elsewhere they take turns on the calendar.
 
 use super::program::NONE;
-use crate::model::{Arrivals, Client, Distribution, Flow, Model, Service, Workflow};
+use crate::model::{Arrivals, Client, Distribution, Flow, Model, Removal, Service, Workflow};
 use crate::policy::{Invocation, Policy, Schedule};
+use std::ops::Range;
 
 /// How a step's visits are simulated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
     /// One call. If it `queues`, its pool is entered in order.
     Single { candidate: u32, queues: bool },
+    /// One call to a pool that is reached out of order. The calendar only says whose turn it is.
+    Turn { candidate: u32 },
     /// Any schedule of calls that never wait.
     Race,
     /// Event by event. `single` is the candidate if the step makes one plain call, else `NONE`.
@@ -44,19 +48,13 @@ pub(super) fn modes(
     managed: &[bool],
     ahead: bool,
 ) -> Vec<Vec<Mode>> {
-    let steps = |(index, workflow)| {
-        let mut steps = Steps { model, policy, index, workflow, managed, modes: Vec::new() };
-        let on_calendar = |step| Mode::Calendar {
-            single: steps.single(step).map_or(NONE, |single| single as u32),
-        };
-        steps.modes = (0..workflow.steps().len()).map(on_calendar).collect();
-        steps
-    };
-    let mut workflows: Vec<_> = model.workflows.iter().enumerate().map(steps).collect();
+    let steps = |index| Steps::new(model, policy, index, managed);
+    let mut workflows: Vec<_> = (0..model.workflows.len()).map(steps).collect();
     if ahead {
         let mut entrances = vec![Entrances::default(); model.pools.len()];
         let streams = workflows.iter().filter(|steps| !steps.workflow.arrivals.is_alone());
         streams.for_each(|steps| steps.count_entrances(&mut entrances));
+        while workflows.iter_mut().any(|steps| steps.tie_forks(&mut entrances)) {}
         workflows.iter_mut().for_each(|steps| steps.choose(&entrances));
     }
     workflows.into_iter().map(|steps| steps.modes).collect()
@@ -70,7 +68,7 @@ pub(super) fn apart(model: &Model, modes: &[Vec<Mode>], ahead: bool) -> Vec<bool
     model.workflows.iter().flat_map(pools).for_each(|pool| users[pool] += 1);
     let apart = |(workflow, modes): (&Workflow, &Vec<Mode>)| {
         ahead
-            && !modes.iter().any(|mode| matches!(mode, Mode::Calendar { .. }))
+            && !modes.iter().any(|mode| matches!(mode, Mode::Calendar { .. } | Mode::Turn { .. }))
             && !matches!(workflow.arrivals, Arrivals::Closed { .. })
             && pools(workflow).iter().all(|&pool| users[pool] == 1)
     };
@@ -83,6 +81,18 @@ struct Entrances {
     all: usize,
     /// Those that are a workflow's first step and make one call, and so enter as instances arrive.
     on_arrival: usize,
+    /// Whether the calls of any cannot be settled as they enter.
+    unsettled: bool,
+}
+
+/// An order in which tokens come to a place, both in simulated time and as they are handled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    /// That of their instances' arrivals, which is also the order at one instant.
+    Arrival,
+    /// That of their turns at this step. Instances have overtaken each other, so it holds only as
+    /// long as no two tokens come at one instant.
+    Turns(usize),
 }
 
 struct Steps<'a> {
@@ -92,9 +102,44 @@ struct Steps<'a> {
     policy: &'a Policy,
     managed: &'a [bool],
     modes: Vec<Mode>,
+    /// For each step, whether it needs the calendar's watch over its deadline.
+    timed: Vec<bool>,
+    /// The steps of each outermost fork, if an escalation in one branch ends the others.
+    forks: Vec<Range<usize>>,
 }
 
 impl<'a> Steps<'a> {
+    fn new(model: &'a Model, policy: &'a Policy, index: usize, managed: &'a [bool]) -> Self {
+        let workflow = &model.workflows[index];
+        let (modes, timed, forks) = Default::default();
+        let mut steps = Steps { model, workflow, index, policy, managed, modes, timed, forks };
+        let all = 0..workflow.steps().len();
+        let single = |step| steps.single(step).map_or(NONE, |single| single as u32);
+        steps.modes = all.clone().map(|step| Mode::Calendar { single: single(step) }).collect();
+        let Some(deadlines) = &policy.deadlines[index] else {
+            return Steps { timed: vec![false; all.len()], ..steps };
+        };
+        let at_deadline = policy.removal == Removal::AtDeadline;
+        // Whether a call without work is in time can hang on the order of deadlines at one instant.
+        let settles = |step| {
+            steps.single(step).is_some()
+                && (!at_deadline || steps.called(step)[0].pool.is_none() || steps.takes_time(step))
+        };
+        steps.timed = all.map(|step| !settles(step)).collect();
+        steps.forks = outermost_forks(workflow.flow());
+        for fork in steps.forks.clone() {
+            // Branches that can only be lost at one shared deadline need not know of each other.
+            let shared = deadlines.fixed(fork.start).filter(|_| at_deadline);
+            let alike = |step: usize| {
+                !steps.timed[step] && deadlines.fixed(step) == shared && steps.always_replies(step)
+            };
+            if shared.is_none() || !fork.clone().all(alike) {
+                steps.timed[fork].fill(true);
+            }
+        }
+        steps
+    }
+
     fn is_ruled(&self, step: usize) -> bool {
         rules(
             self.model,
@@ -119,6 +164,23 @@ impl<'a> Steps<'a> {
         candidates.map(|candidate| &self.model.services[listed[candidate]]).collect()
     }
 
+    fn pools(&self, step: usize) -> impl Iterator<Item = usize> + use<'a> {
+        self.called(step).into_iter().filter_map(|service| service.pool)
+    }
+
+    /// Whether each call of `step` is sure to hold its server for some time.
+    fn takes_time(&self, step: usize) -> bool {
+        let plain = |s: &Service| s.changes.is_empty() && !s.own_time && s.error_time.is_none();
+        self.model.activities[self.workflow.steps()[step]].scale >= 1.0
+            && self.called(step).iter().all(|service| plain(service) && service.time.is_positive())
+    }
+
+    fn always_replies(&self, step: usize) -> bool {
+        self.called(step).iter().all(|s| {
+            s.failure + s.error == 0.0 && s.changes.is_empty() && s.time.recorded().is_none()
+        })
+    }
+
     fn count_entrances(&self, entrances: &mut [Entrances]) {
         let mut first = self.workflow.flow();
         while let Flow::Sequence(parts) = first
@@ -127,12 +189,29 @@ impl<'a> Steps<'a> {
             first = part;
         }
         for step in 0..self.modes.len() {
-            let on_arrival = *first == Flow::Step(step) && self.single(step).is_some();
-            for pool in self.called(step).iter().filter_map(|service| service.pool) {
+            let settles = self.single(step).is_some() && !self.timed[step];
+            for pool in self.pools(step) {
+                let plain = !self.managed[pool] && self.model.pools[pool].waiting_room.is_none();
                 entrances[pool].all += 1;
-                entrances[pool].on_arrival += usize::from(on_arrival);
+                entrances[pool].on_arrival += usize::from(*first == Flow::Step(step));
+                entrances[pool].unsettled |= !(settles && plain);
             }
         }
+    }
+
+    /// Puts a whole fork on the calendar if one of its calls is there, and with it the fork's pools.
+    /// Returns whether that changed anything.
+    fn tie_forks(&mut self, entrances: &mut [Entrances]) -> bool {
+        let (alone, mut changed) = (self.workflow.arrivals.is_alone(), false);
+        for fork in self.forks.clone() {
+            let pools: Vec<usize> = fork.clone().flat_map(|step| self.pools(step)).collect();
+            if !self.timed[fork.start] && pools.iter().any(|&p| alone || entrances[p].unsettled) {
+                pools.iter().for_each(|&pool| entrances[pool].unsettled |= !alone);
+                self.timed[fork].fill(true);
+                changed = true;
+            }
+        }
+        changed
     }
 
     fn choose(&mut self, entrances: &[Entrances]) {
@@ -142,59 +221,101 @@ impl<'a> Steps<'a> {
             && !self.workflow.flow().forks()
             && steps.clone().all(|step| self.single(step).is_some());
         for step in steps {
-            if alone && one_call_at_a_time
-                || !self.is_ruled(step) && self.called(step).iter().all(|s| s.pool.is_none())
-            {
+            let meets_nobody = alone && one_call_at_a_time
+                || !self.is_ruled(step) && self.pools(step).next().is_none();
+            if meets_nobody && !self.timed[step] {
                 let free = |candidate| Mode::Single { candidate: candidate as u32, queues: false };
                 self.modes[step] = self.single(step).map_or(Mode::Race, free);
             }
         }
         if !alone {
-            self.follow(self.workflow.flow(), true, entrances);
+            self.follow(self.workflow.flow(), Some(Order::Arrival), entrances);
         }
     }
 
-    /// Given whether instances enter `flow` in the order of their arrival without having touched
-    /// the calendar, marks its pools and returns whether they also leave it so.
-    fn follow(&mut self, flow: &Flow, ordered: bool, entrances: &[Entrances]) -> bool {
-        if !ordered {
-            return false;
-        }
+    /// Given the order in which tokens enter `flow`, if they have one, chooses the modes of its
+    /// steps that queue, and returns the order in which tokens leave it.
+    fn follow(
+        &mut self,
+        flow: &Flow,
+        order: Option<Order>,
+        entrances: &[Entrances],
+    ) -> Option<Order> {
         match flow {
-            Flow::Step(step) => {
-                let Some(candidate) = self.single(*step) else { return false };
-                let service = self.called(*step)[0];
-                let constant =
-                    matches!(service.time, Distribution::Constant(_)) && service.changes.is_empty();
-                let Some(index) = service.pool else { return constant };
-                let (pool, Entrances { all, on_arrival }) =
-                    (&self.model.pools[index], entrances[index]);
-                if self.managed[index] || pool.waiting_room.is_some() || all > 1 && on_arrival < all
-                {
-                    return false;
-                }
-                self.modes[*step] = Mode::Single { candidate: candidate as u32, queues: true };
-                pool.servers == 1
+            Flow::Step(step) => self.follow_step(*step, order, entrances),
+            Flow::Sequence(parts) => {
+                parts.iter().fold(order, |order, part| self.follow(part, order, entrances))
             }
-            Flow::Sequence(parts) => parts.iter().all(|part| self.follow(part, true, entrances)),
             Flow::And(parts) => {
-                parts.iter().filter(|part| !self.follow(part, true, entrances)).count() == 0
+                joined(parts.iter().map(|part| self.follow(part, order, entrances)), order)
             }
             Flow::Xor(branches) => {
                 for (_, branch) in branches {
-                    self.follow(branch, true, entrances);
+                    self.follow(branch, order, entrances);
                 }
-                false
+                None
             }
-            Flow::Loop { .. } => false,
+            Flow::Loop { body, .. } => self.follow(body, None, entrances),
             Flow::Dag(tasks) => {
                 let mut left = Vec::with_capacity(tasks.len());
                 for task in tasks {
-                    let ordered = task.after.iter().all(|&before| left[before]);
-                    left.push(self.follow(&task.flow, ordered, entrances));
+                    let order = joined(task.after.iter().map(|&before| left[before]), order);
+                    left.push(self.follow(&task.flow, order, entrances));
                 }
-                !left.contains(&false)
+                joined(left.into_iter(), order)
             }
         }
     }
+
+    fn follow_step(
+        &mut self,
+        step: usize,
+        order: Option<Order>,
+        entrances: &[Entrances],
+    ) -> Option<Order> {
+        let candidate = self.single(step).filter(|_| !self.timed[step])? as u32;
+        let service = self.called(step)[0];
+        let Some(pool) = service.pool else {
+            let constant = matches!(service.time, Distribution::Constant(_))
+                && service.changes.is_empty()
+                && !service.own_time;
+            return order.filter(|_| constant);
+        };
+        let Entrances { all, on_arrival, unsettled } = entrances[pool];
+        if unsettled {
+            return None;
+        }
+        let order = order.filter(|_| all == 1 || on_arrival == all);
+        self.modes[step] = match order {
+            Some(_) => Mode::Single { candidate, queues: true },
+            None => Mode::Turn { candidate },
+        };
+        let kept = |order: &Order| {
+            self.model.pools[pool].servers == 1
+                && (*order == Order::Arrival || self.takes_time(step))
+        };
+        order.or(Some(Order::Turns(step))).filter(kept)
+    }
+}
+
+/// The order after a join of `branches`; without any, that `before` it.
+fn joined(branches: impl Iterator<Item = Option<Order>>, before: Option<Order>) -> Option<Order> {
+    branches.reduce(|a, b| a.filter(|_| a == b)).unwrap_or(before)
+}
+
+/// The steps of each `and` or `dag` of several branches that is within no other.
+fn outermost_forks(flow: &Flow) -> Vec<Range<usize>> {
+    fn walk(flow: &Flow, steps: &mut usize, forks: &mut Vec<Range<usize>>) {
+        match flow {
+            Flow::Step(_) => *steps += 1,
+            Flow::And(_) | Flow::Dag(_) if flow.parts().len() > 1 => {
+                let first = std::mem::replace(steps, *steps + flow.visits().len());
+                forks.extend((first < *steps).then_some(first..*steps));
+            }
+            _ => flow.parts().iter().for_each(|part| walk(part, steps, forks)),
+        }
+    }
+    let mut forks = Vec::new();
+    walk(flow, &mut 0, &mut forks);
+    forks
 }

@@ -102,6 +102,7 @@ impl<'a> Sampler<'a> {
             Distribution::Constant(time) => Sampler::Constant(time.min(Time::LIMIT)),
             Distribution::Cycle(ref times) => Sampler::Cycle(times),
             Distribution::Samples(ref times) => Sampler::Samples(times),
+            Distribution::Uniform { max: 0.0, .. } => Sampler::Constant(Time::ZERO),
             Distribution::Uniform { min, max } => {
                 Sampler::Uniform { min: min * NANOS, width: (max - min) * NANOS }
             }
@@ -133,9 +134,7 @@ impl<'a> Sampler<'a> {
     #[inline(always)]
     pub fn sample(&self, draw: Draw, stream: &mut Stream) -> Response {
         match *self {
-            Sampler::Exponential(mean) => {
-                Response::reply(Time::from_nanos(mean * exponential(stream)))
-            }
+            Sampler::Exponential(mean) => continuous(mean * exponential(stream)),
             Sampler::Joint { responses, picker, repeated: false } if draw.round == 0 => {
                 responses[picker.pick(draw.key)]
             }
@@ -175,6 +174,12 @@ impl<'a> Sampler<'a> {
             Sampler::Weibull { power, scale } => scale * exponential(stream).powf(power),
             Sampler::Pareto { power, scale } => scale * (power * exponential(stream)).exp(),
         };
-        Response::reply(Time::from_nanos(nanos))
+        continuous(nanos)
     }
+}
+
+/// A continuous time is never 0, so rounding must not make it so: running ahead relies on that.
+#[inline(always)]
+fn continuous(nanos: f64) -> Response {
+    Response::reply(Time::from_nanos(nanos).max(Time(1)))
 }

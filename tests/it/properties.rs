@@ -1,10 +1,10 @@
 //! What holds for every model.
 
-use crate::random_models::scenario;
+use crate::random_models::{network, scenario};
 use crate::support::*;
 use proptest::prelude::*;
 use slackline::engine::Time;
-use slackline::model::Warmup;
+use slackline::model::{Warmup, limits};
 use slackline::plan::plan;
 use slackline::sim::{Options, Outcome, Simulator, Tally};
 
@@ -33,15 +33,35 @@ fn tally_with(text: &str, run_ahead: bool, stretches: usize) -> Tally {
     Simulator::new(&experiment.model, &policy, options).unwrap().run(experiment.seed, 0).unwrap()
 }
 
+fn is_the_same_ahead(text: &str) -> bool {
+    let [ahead, calendar] = [true, false].map(|ahead| tally(text, ahead));
+    // Calls that run ahead are not in flight, so the limit on those may cut a run at another instant.
+    ahead == calendar || ahead.overflowed && calendar.overflowed
+}
+
+#[test]
+fn instances_that_wait_for_a_turn_are_unfinished_when_the_run_is_cut() {
+    let tally = tally(
+        "warmup = 0
+         services.s = { time = 1, servers = 1 }
+         workflows.w = { flow = ['s', 's'], arrivals = { every = '1us' }, instances = 900_000 }",
+        true,
+    );
+    assert!(tally.overflowed);
+    assert_eq!(tally.workflows[0].count(Outcome::Unfinished), limits::IN_FLIGHT as u64 + 1);
+}
+
 proptest! {
     #![proptest_config(config(1500))]
 
     #[test]
     fn running_ahead_changes_nothing(text in scenario(true)) {
-        let text = text.replace('@', "s");
-        let [ahead, calendar] = [true, false].map(|ahead| tally(&text, ahead));
-        // Calls that run ahead are not in flight, so the limit on those may cut a run at another instant.
-        prop_assert!(ahead == calendar || ahead.overflowed && calendar.overflowed);
+        prop_assert!(is_the_same_ahead(&text.replace('@', "s")));
+    }
+
+    #[test]
+    fn taking_turns_and_settling_deadlines_ahead_change_nothing(text in network()) {
+        prop_assert!(is_the_same_ahead(&text));
     }
 
     /// Keeping stretches puts a station, which can run any discipline, in place of each plain pool.

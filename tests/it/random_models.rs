@@ -168,3 +168,55 @@ pub fn scenario(random: bool) -> impl Strategy<Value = String> {
         },
     )
 }
+
+/// A network of FIFO pools with one call a visit, which mostly runs ahead, also under deadlines.
+pub fn network() -> impl Strategy<Value = String> {
+    use prop::sample::select;
+    const STATIONS: usize = 12;
+    let positive = (1..3, 1..4).prop_map(|(a, b)| format!("{{ samples = [{a}, {b}] }}"));
+    let time = prop_oneof![4 => positive, 1 => time(true)];
+    let mut places = vec![", servers = 1"; 12];
+    places.extend(["", "", ", servers = 2", ", pool = 'shared'", ", servers = 1, failure = 0.1"]);
+    places.push(", servers = 1, waiting_room = 2");
+    let services = prop::collection::vec((time, select(places), 1..9), STATIONS);
+    let names: Vec<String> = (0..STATIONS).map(|index| format!("a{index}")).collect();
+    let arrivals = [
+        "{ every = 2 }",
+        "{ every = 3 }",
+        "{ poisson = 0.4 }",
+        "{ closed = { clients = 5, think = 1 } }",
+    ];
+    let workflow =
+        (prop::collection::vec(flow(names, true), 1..4), select(arrivals.to_vec()), 3..30);
+    let deadlines = [
+        "",
+        "deadlines = 'ud'",
+        "deadlines = 'ud', slack = 'plo'",
+        "deadlines = 'ed'",
+        "deadlines = 'eqs'",
+        "deadlines.given = { a0 = 9, a1 = 2, a2 = 5, a3 = 3 }",
+    ];
+    let policy =
+        (select(deadlines.to_vec()), select(&["deadline", "deadline", "start", "end"][..]));
+    (services, prop::collection::vec(workflow, 1..3), policy, 0..1000).prop_map(
+        |(services, workflows, (deadlines, moment), seed)| {
+            let mut text = format!("seed = {seed}\nwarmup = {}\npools.shared.servers = 1\n", seed % 2 * 9);
+            for (index, (time, place, price)) in services.into_iter().enumerate() {
+                text += &format!(
+                    "services.s{index} = {{ time = {time}{place} }}
+                     activities.a{index} = {{ services = ['s{index}'], escalation_cost = 0.{price} }}\n"
+                );
+            }
+            for (index, (parts, arrivals, deadline)) in workflows.into_iter().enumerate() {
+                text += &format!(
+                    "workflows.w{index} = {{ flow = [{}], arrivals = {arrivals}, instances = 80, deadline = {deadline} }}\n",
+                    parts.join(", ")
+                );
+            }
+            if !deadlines.is_empty() {
+                text += &format!("policies.p = {{ {deadlines}, escalate = '{moment}' }}");
+            }
+            text.replace('@', "s")
+        },
+    )
+}

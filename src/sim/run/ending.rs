@@ -2,9 +2,9 @@
 
 use super::Run;
 use crate::engine::Time;
-use crate::model::{Arrivals, Removal};
+use crate::model::Arrivals;
 use crate::sim::Error;
-use crate::sim::call::Closed;
+use crate::sim::call::{Closed, Waiter};
 use crate::sim::instance::{Instance, Outcome};
 
 /// How often closed-loop clients may start over without time passing, beyond once each.
@@ -17,17 +17,9 @@ impl Run<'_, '_> {
             (&mut self.instances[waiter.instance], &self.program.steps[waiter.step as usize]);
         if let Some(watched) = &step.watched {
             let guard = &mut self.interpreter.calls.guards[waiter.instance as usize];
-            let missed = match reply {
-                Ok(end) => {
-                    (guard.finished, guard.sunk) =
-                        (guard.finished + u64::from(watched.counts), guard.sunk + watched.price);
-                    (end > due && self.program.policy.removal == Removal::AtEnd)
-                        .then_some((end, Outcome::Escalated))
-                }
-                Err((time, Outcome::Failed)) => Some((time, Outcome::Escalated)),
-                Err(loss) => Some(loss),
-            };
-            if let Some((time, outcome)) = missed {
+            if let Err((time, outcome)) =
+                guard.judge(watched, reply, due, self.program.policy.removal)
+            {
                 return self.give_up(waiter.instance, waiter.step, time, outcome);
             }
         }
@@ -35,6 +27,13 @@ impl Run<'_, '_> {
             self.interpreter.advance(instance, waiter.instance, step.next, end);
         }
         self.finish_if_done(waiter.instance);
+    }
+
+    /// A token enters the pool for which it has waited on the calendar, and runs ahead again.
+    #[inline(never)]
+    pub(super) fn take_turn(&mut self, Waiter { instance: slot, step: node }: Waiter, now: Time) {
+        self.interpreter.take_turn(&mut self.instances[slot], slot, node, now);
+        self.finish_if_done(slot);
     }
 
     #[inline(never)]
@@ -59,11 +58,6 @@ impl Run<'_, '_> {
         calls.cancel_all(slot, now);
         instance.tokens = 1;
         instance.lose(step, now, outcome);
-        if outcome == Outcome::Escalated {
-            self.lanes[instance.workflow as usize]
-                .ledger
-                .escalate(instance, &calls.guards[slot as usize]);
-        }
         self.finish_if_done(slot);
     }
 
@@ -87,10 +81,14 @@ impl Run<'_, '_> {
             lane.spare_words.push(instance.words);
         }
         lane.ledger.count(std::slice::from_ref(instance), self.watch.ended.as_deref_mut());
-        self.instances.remove(slot);
         if graph.escalates {
-            self.interpreter.calls.guards[slot as usize].timer = Time::NEVER;
+            let guard = &mut self.interpreter.calls.guards[slot as usize];
+            guard.timer = Time::NEVER;
+            if outcome == Outcome::Escalated {
+                lane.ledger.escalate(instance, guard);
+            }
         }
+        self.instances.remove(slot);
         if end >= Time::LIMIT {
             self.abort(workflow, Error::Clock);
         } else if let Some(think) = lane.source.think(number) {

@@ -224,6 +224,10 @@ impl Run<'_, '_> {
                     }
                     None
                 }
+                Event::Turn(waiter) => {
+                    self.take_turn(waiter, now);
+                    None
+                }
                 Event::Job(station, job, _) => calls.ring_job(station, job, now),
                 Event::Tick(station) => {
                     calls.tick(station, now);
