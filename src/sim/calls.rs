@@ -61,7 +61,14 @@ impl<'a> Calls<'a> {
         self.calls.peak()
     }
 
-    /// Begins a visit, now or later.
+    /// Whether an event at `when` would be the very next.
+    #[inline(always)]
+    fn is_next(&self, when: When) -> bool {
+        when.time() == self.now && when < self.bound && !self.calendar.has_before(when)
+    }
+
+    /// Begins a visit, now or later. Its first calls leave at once if the caller has nothing `earlier`
+    /// to do, they are next, and the visit cannot end with them.
     #[inline(always)]
     pub fn open(
         &mut self,
@@ -69,6 +76,7 @@ impl<'a> Calls<'a> {
         schedule: &'a Schedule,
         waiter: Waiter,
         rank: u64,
+        earlier: bool,
     ) -> Open {
         let (attempts, ruled) =
             (schedule.attempts(), self.program.steps[waiter.step as usize].client.is_some());
@@ -90,7 +98,16 @@ impl<'a> Calls<'a> {
         if ruled {
             self.begin_ruled(visit.index(), due);
         }
-        self.calendar.push(Class::Arrival.at(due, rank), Event::Launch(visit).pack());
+        let when = Class::Arrival.at(due, rank);
+        let admitted = |first: &Attempt| {
+            let pool = self.program.sites[opening.site as usize + first.candidate].pool;
+            self.pools.get(pool as usize).is_none_or(Pool::has_room)
+        };
+        if !earlier && !ruled && self.is_next(when) && attempts.first().is_some_and(admitted) {
+            self.launch_due(visit, due);
+        } else {
+            self.calendar.push(when, Event::Launch(visit).pack());
+        }
         Open::Visit(visit)
     }
 
@@ -112,10 +129,7 @@ impl<'a> Calls<'a> {
         });
         self.stations.note_draw(call, opening.draw);
         let when = Class::Arrival.at(opening.start, rank);
-        let next = !earlier
-            && opening.start == self.now
-            && when < self.bound
-            && !self.calendar.has_before(when);
+        let next = !earlier && self.is_next(when);
         let ends_by = if next { self.enter(call.index(), opening.start) } else { None };
         if ends_by.is_none() {
             self.calendar.push(when, Event::Entry(call).pack());
@@ -171,25 +185,37 @@ impl<'a> Calls<'a> {
         } else if self.visits[handle.index()].ruled {
             return self.launch_ruled(handle, now);
         }
-        loop {
-            let visit = &self.visits[handle.index()];
-            let Some(attempt) = visit.schedule.attempts().get(visit.launched as usize) else {
-                break;
-            };
-            let due = visit.opening.start + attempt.offset;
-            if due > now {
-                self.calendar
-                    .push(Class::Arrival.at(due, visit.rank), Event::Launch(handle).pack());
-                self.sweep();
-                return None;
-            }
-            self.call(handle, attempt, visit.schedule.repeat(visit.launched as usize), now);
-        }
+        self.launch_due(handle, now);
         self.give_up_if_hopeless(handle, now)
     }
 
+    /// A hedge needs no timer if a reply is sure to come before it.
     #[inline(always)]
-    pub fn call(&mut self, handle: Handle, attempt: &Attempt, repeat: u32, now: Time) {
+    fn launch_due(&mut self, handle: Handle, now: Time) {
+        let mut replies_by = Time::NEVER;
+        loop {
+            let visit = &self.visits[handle.index()];
+            let Some(attempt) = visit.schedule.attempts().get(visit.launched as usize) else {
+                return;
+            };
+            let due = visit.opening.start + attempt.offset;
+            if due > now {
+                if due < replies_by || replies_by == Time::NEVER {
+                    self.calendar
+                        .push(Class::Arrival.at(due, visit.rank), Event::Launch(handle).pack());
+                    self.sweep();
+                }
+                return;
+            }
+            let repeat = visit.schedule.repeat(visit.launched as usize);
+            replies_by = replies_by.min(self.call(handle, attempt, repeat, now));
+        }
+    }
+
+    /// Makes one call of a visit. Returns a time by which it is sure to have replied, within its
+    /// time-out; else `NEVER`.
+    #[inline(always)]
+    pub fn call(&mut self, handle: Handle, attempt: &Attempt, repeat: u32, now: Time) -> Time {
         let visit = &mut self.visits[handle.index()];
         let (number, limit) = (visit.launched, now + attempt.timeout);
         let rank = visit.rank | Ranks::attempt(number);
@@ -197,21 +223,26 @@ impl<'a> Calls<'a> {
         let opening = Opening { draw: visit.opening.draw.repeated(repeat), ..visit.opening };
         let call = Call::new(self.program, &opening, attempt.candidate as u32, rank, now);
         let errs = visit.ruled && self.program.sites[call.site as usize].errs(opening.draw);
+        let replies = call.response.replies() && !self.drops_expired;
         let call = self.calls.insert(Call { visit: handle, limit, errs, ..call });
         self.stations.note_draw(call, opening.draw);
         if self.taken_back {
             self.launched[handle.index() as usize].push(call);
         }
-        if self.enter(call.index(), now).is_none() {
-            return self.reject(call.index());
-        }
+        let Some(ends_by) = self.enter(call.index(), now) else {
+            self.reject(call.index());
+            return Time::NEVER;
+        };
         let visit = &mut self.visits[handle.index()];
         (visit.hopes, visit.admitted) = (visit.hopes + 1, true);
-        if limit != Time::NEVER {
+        if replies && ends_by <= limit {
+            return ends_by;
+        } else if limit != Time::NEVER {
             self.calendar
                 .push(Class::Timeout.at(limit, rank), Event::Timeout(handle, number).pack());
             self.sweep();
         }
+        Time::NEVER
     }
 
     #[inline(always)]
@@ -309,7 +340,9 @@ impl<'a> Calls<'a> {
     fn close(&mut self, index: u32, now: Time, reply: Reply) -> Closed {
         if self.taken_back {
             let mut calls = std::mem::take(&mut self.launched[index as usize]);
-            if self.program.policy.losers != Losers::Run {
+            if self.program.policy.losers != Losers::Run
+                && calls.iter().any(|&call| self.calls.holds(call))
+            {
                 self.abandon(&calls, now);
             }
             calls.clear();
@@ -331,12 +364,12 @@ impl<'a> Calls<'a> {
     fn abandon(&mut self, calls: &[Handle], now: Time) {
         for &call in calls {
             if self.calls.holds(call) && !self.has_started(call.index()) {
-                self.retire(call.index(), now);
+                self.remove(call.index(), now);
             }
         }
         for &handle in calls.iter().filter(|_| self.program.policy.losers == Losers::Abort) {
             if self.calls.holds(handle) && !self.ends_at(handle.index(), now) {
-                self.retire(handle.index(), now);
+                self.remove(handle.index(), now);
                 self.sweep();
             }
         }

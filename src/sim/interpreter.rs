@@ -106,14 +106,14 @@ impl<'a> Interpreter<'a> {
             Mode::Calendar { single } => {
                 let rank = rank();
                 opening.due = self.due(instance, step, start);
+                // Tokens take their steps in rising order, except that a dag's may not. And a deadline
+                // that is due now comes before the entry, also one of another branch.
+                let others = self.program.has_dag || step.watched.is_some();
+                let earlier = others && !self.forked.is_empty() || opening.due <= start;
                 let (visit, ends_by) = if single == NONE {
                     let schedule = self.schedule(instance, step, opening);
-                    (self.calls.open(opening, schedule, waiter, rank), Time::NEVER)
+                    (self.calls.open(opening, schedule, waiter, rank, earlier), Time::NEVER)
                 } else {
-                    // Tokens take their steps in rising order, except that a dag's may not. And a
-                    // deadline that is due now comes before the entry, also one of another branch.
-                    let others = self.program.has_dag || step.watched.is_some();
-                    let earlier = others && !self.forked.is_empty() || opening.due <= start;
                     self.calls.open_single(opening, single, waiter, rank, earlier)
                 };
                 if step.watched.is_some() {

@@ -69,6 +69,12 @@ impl Pool {
         (self.capacity - u64::from(self.idle) - u64::from(self.room)) as u32
     }
 
+    /// Whether a call that enters now is sure to be let in.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        !self.managed && self.idle | self.room > 0
+    }
+
     #[inline(always)]
     pub fn enter(&mut self, call: u32, calls: &mut Slab<Call>) -> Entry {
         if self.idle > 0 {

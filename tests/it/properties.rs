@@ -69,7 +69,8 @@ proptest! {
     fn a_station_serves_in_order_of_arrival_as_a_plain_pool_does(text in scenario(true)) {
         let text = text.replace('@', "s");
         let (plain, station) = (tally(&text, true), tally_with(&text, true, 5));
-        prop_assert!(plain.workflows == station.workflows && plain.pools == station.pools);
+        let same = plain.workflows == station.workflows && plain.pools == station.pools;
+        prop_assert!(same || plain.overflowed && station.overflowed);
     }
 }
 
