@@ -1,7 +1,8 @@
 //! Traces of requests: when each arrived, and perhaps how long it took and of what class it was.
 
 use super::dates::Dates;
-use super::dialect::{unit_in, words};
+use super::dialect::{long_unit, unit_in, words};
+use super::latency::is_jmeter;
 use super::{Error, Row, Table, excerpt, parse_duration};
 use crate::engine::Time;
 use indexmap::IndexSet;
@@ -54,6 +55,18 @@ fn headed(table: &Table, starts: &[&str], others: &[&str]) -> Vec<usize> {
         .collect()
 }
 
+/// The columns of a day and of a time of day, if `column` is one of such a pair.
+fn day_and_clock(table: &Table, column: usize, others: &[&str]) -> Option<(usize, usize)> {
+    let only = |starts: &[&str]| match headed(table, starts, others)[..] {
+        [found] => Some(found).filter(|&found| found != column),
+        _ => None,
+    };
+    match headed(table, &["date", "day"], &[]).contains(&column) {
+        true => Some((column, only(&["time", "clock"])?)),
+        false => Some((only(&["date", "day"])?, column)),
+    }
+}
+
 const ENDS: [&str; 3] = ["end", "finish", "complet"];
 const DURATIONS: [&str; 7] =
     ["duration", "elapsed", "latency", "runtime", "response", "service", "exec"];
@@ -74,7 +87,13 @@ impl Requests {
         let named = ["arriv", "start", "timestamp", "date", "time"]
             .iter()
             .map(|word| headed(&table, &[word], &others))
-            .find(|found| !found.is_empty());
+            .find(|found| !found.is_empty())
+            .map(|found| match found[..] {
+                [day, clock] if day_and_clock(&table, day, &others) == Some((day, clock)) => {
+                    vec![day]
+                }
+                _ => found,
+            });
         let arrival = given(&columns.arrival)?.or(named
             .and_then(only)
             .or((table.width() == 1).then_some(0))
@@ -93,26 +112,24 @@ impl Requests {
                 )));
             }
         };
-        // A day in one column and its time in the next belong together.
-        let clock = table
-            .column("time")
-            .filter(|&clock| table.column("date") == Some(time) && clock != time);
+        let apart = day_and_clock(&table, time, if ended { &DURATIONS } else { &others });
         let stated = |column: usize| {
-            table
-                .header()
-                .get(column)
-                .and_then(|heading| unit_in(heading))
-                .map(Time::from_secs)
-                .or(columns.unit)
+            let heading = table.header().get(column).map_or("", String::as_str);
+            let named = unit_in(heading).or_else(|| long_unit(words(heading).last()?));
+            named.or(is_jmeter(&table).then_some(1e-3)).map(Time::from_secs).or(columns.unit)
         };
         let (units, class) = ([stated(time), duration.and_then(stated)], given(&columns.class)?);
-        let (mut all, mut clocks, mut rows) = (Requests::default(), Clock::new(), Vec::new());
+        let (mut all, mut clocks, mut rows) = (
+            Requests::default(),
+            Clock::new(headed(&table, &["date"], &[]).contains(&time)),
+            Vec::new(),
+        );
         table.rows(|row| {
             row.refuse_total()?;
             if !row.repeats_header(time) {
                 let took = duration.map(|column| length(&row, column, units[1])).transpose()?;
                 let when = clocks
-                    .read(&row, (time, clock), units[0])?
+                    .read(&row, (time, apart), units[0])?
                     .map(|when| when - i128::from(took.filter(|_| ended).unwrap_or_default().0));
                 let class = class.map_or(0, |column| {
                     all.classes
@@ -157,14 +174,17 @@ impl Requests {
 /// Reads instants, with the day first and with the month first, for as long as each order can be right.
 struct Clock {
     dated: Option<bool>,
+    /// Whether the heading speaks of dates, so that 20240131 is one.
+    compact: bool,
     orders: [Option<Dates>; 2],
     /// What to say if both can, and differ.
     doubt: Option<Error>,
 }
 
 impl Clock {
-    fn new() -> Clock {
+    fn new(compact: bool) -> Clock {
         Clock {
+            compact,
             dated: None,
             orders: [false, true].map(|month_first| Some(Dates::new(month_first))),
             doubt: None,
@@ -174,16 +194,25 @@ impl Clock {
     fn read(
         &mut self,
         row: &Row,
-        (column, clock): (usize, Option<usize>),
+        (column, apart): (usize, Option<(usize, usize)>),
         unit: Option<Time>,
     ) -> Result<[i128; 2], Error> {
-        let is_date =
-            || self.orders.iter_mut().flatten().any(|dates| dates.read(row.text(column)).is_some());
-        if !*self.dated.get_or_insert_with(|| row.number(column).is_err() && { is_date }()) {
+        let cell = row.text(column);
+        let is_date = || {
+            (row.number(column).is_err() || self.compact && unit.is_none() && cell.len() == 8)
+                && Dates::any(cell)
+        };
+        if !*self.dated.get_or_insert_with(is_date) {
             return count(row, column, unit).map(|nanos| [nanos; 2]);
         }
-        let joined = clock.map(|clock| format!("{} {}", row.text(column), row.text(clock)));
-        let text = joined.as_deref().unwrap_or(row.text(column));
+        let belong = |&(day, clock): &(&str, &str)| {
+            !day.contains(':') && clock.find(':').is_some_and(|hours| hours <= 2)
+        };
+        let joined = apart
+            .map(|(day, clock)| (row.text(day), row.text(clock)))
+            .filter(belong)
+            .map(|(day, clock)| format!("{day} {clock}"));
+        let text = joined.as_deref().unwrap_or(cell);
         let read = self
             .orders
             .each_mut()
@@ -215,9 +244,10 @@ impl Clock {
 }
 
 fn length(row: &Row, column: usize, unit: Option<Time>) -> Result<Time, Error> {
-    let Ok(value) = row.number(column) else {
-        return parse_duration(row.text(column))
-            .or_else(|_| row.number(column).map(|_| Time::ZERO));
+    let value = match row.number(column) {
+        Ok(value) => value,
+        Err(error) if row.text(column).ends_with(char::is_numeric) => return Err(error),
+        Err(error) => return parse_duration(row.text(column)).map_err(|_| error),
     };
     let time = unit.unwrap_or(Time::from_secs(1.0)).scaled(value.max(0.0));
     if value >= 0.0 && time < Time::LIMIT {

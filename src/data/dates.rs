@@ -68,7 +68,7 @@ impl Dates {
         if let Some(instant) = text.parse::<jiff::Timestamp>().ok().or_else(civil) {
             return Some(instant.as_nanosecond());
         }
-        let text = text.replace(", ", " ").replace(',', ".");
+        let text = text.replace(['\u{a0}', '\u{202f}'], " ").replace(", ", " ").replace(',', ".");
         let read = |format: &String| {
             let parts = BrokenDownTime::parse(format, &text)
                 .ok()

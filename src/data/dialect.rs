@@ -49,9 +49,10 @@ pub(super) fn is_comment(line: &str) -> bool {
     line.starts_with("```") || rest.is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
 }
 
-/// Whether a line is a comment, or holds nothing but separators.
+/// Whether a line is a comment, a rule under the headings, or holds nothing but separators.
 pub(super) fn is_blank(line: &str) -> bool {
-    is_comment(line) || line.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c))
+    let only = |marks: &str| line.chars().all(|c| c.is_whitespace() || marks.contains(c));
+    is_comment(line) || only(",;|\"") || line.contains("---") && only("-+|:,;")
 }
 
 /// The cells of one line, without quotes, padding, or empty cells at its end.
@@ -167,14 +168,17 @@ impl Dialect {
                 .fold((0, 0), |sum, (values, splits)| (sum.0 + values, sum.1 + splits))
         };
         let mut separator = b" ,|;\t".iter().copied().max_by_key(|&separator| score(separator))?;
-        // Under a heading without a comma, `0,25` is one number.
-        let one_column =
-            texts().skip_while(|line| !is_value(line.trim())).all(|line| is_value(line.trim()));
-        let heading = texts().take_while(|line| !is_value(line.trim())).last();
-        if separator == b','
-            && one_column
-            && heading.is_some_and(|line| !line.contains(','))
-            && texts().any(|line| is_value(line.trim()))
+        // Under a heading without a comma, `0,25` is one number. So is `1 250`, also beside `980`.
+        let (one_value, split) = (|line: &&str| is_value(line.trim()), char::from(separator));
+        let (heading, below) = (
+            texts().take_while(|line| !one_value(line)).last(),
+            texts().skip_while(|line| !one_value(line)),
+        );
+        let whole = |line: &str| !line.trim().contains(split);
+        if [',', ' '].contains(&split)
+            && texts().any(|line| one_value(&line))
+            && below.clone().filter(|line| !whole(line)).all(|line| one_value(&line))
+            && (heading.is_some_and(whole) || split == ' ' && below.clone().any(whole))
         {
             separator = b'\t';
         }
@@ -201,6 +205,13 @@ impl Dialect {
             {
                 Some(with_units(names, units))
             }
+            // R writes no heading above its row names.
+            [ref names]
+                if names.len() + 1 == width
+                    && texts().take(2).all(|line| line.starts_with('"')) =>
+            {
+                Some([""].iter().chain(names).map(|&cell| cell.into()).collect())
+            }
             _ => above.map(|row| row.iter().map(|&cell| cell.into()).collect()),
         };
         Some(Dialect { separator, header, width, skipped: (bytes, lines as u64) })
@@ -217,22 +228,34 @@ pub(super) fn words(heading: &str) -> Vec<String> {
         spaced.extend(c.to_lowercase());
     }
     spaced
-        .split(|c: char| !c.is_alphanumeric())
+        .split(|c: char| !c.is_alphanumeric() && c != char::REPLACEMENT_CHARACTER)
         .filter(|word| !word.is_empty())
         .map(Into::into)
         .collect()
 }
 
-/// The seconds in the unit that a heading names.
+/// The seconds in the unit that a heading names. `min` and `h` could be anything, unless in brackets.
 pub(super) fn unit_in(heading: &str) -> Option<f64> {
-    words(heading).iter().rev().find_map(|word| match word.as_str() {
+    let words = words(heading);
+    let plain = words.iter().rev().find_map(|word| match word.as_str() {
         "s" | "sec" | "secs" | "second" | "seconds" => Some(1.0),
         "ms" | "msec" | "millis" | "milliseconds" => Some(1e-3),
-        "us" | "µs" | "μs" | "usec" | "micros" | "microseconds" => Some(1e-6),
+        // The last is what a file that is not in UTF-8 leaves of µs.
+        "us" | "µs" | "μs" | "usec" | "micros" | "microseconds" | "\u{fffd}s" => Some(1e-6),
         "ns" | "nanos" | "nanoseconds" => Some(1e-9),
-        "minutes" => Some(60.0),
-        "hours" => Some(3600.0),
+        "mins" | "minutes" => Some(60.0),
+        "hrs" | "hours" => Some(3600.0),
         "days" => Some(86_400.0),
         _ => None,
-    })
+    });
+    plain.or_else(|| long_unit(words.last().filter(|_| heading.ends_with([')', ']']))?))
+}
+
+/// The seconds in a unit above a second, by its symbol.
+pub(super) fn long_unit(word: &str) -> Option<f64> {
+    match word {
+        "min" => Some(60.0),
+        "h" | "hr" => Some(3600.0),
+        _ => None,
+    }
 }

@@ -24,7 +24,7 @@ pub(super) fn ungrouped(cell: &str, mark: Option<char>) -> Option<f64> {
 }
 
 /// Whether `cell` is a number under both decimal marks, as `1,234` is.
-pub(super) fn is_ambiguous(cell: &str) -> bool {
+fn is_ambiguous(cell: &str) -> bool {
     let one_mark = cell.matches([',', '.']).count() == 1 && !cell.contains(SPACES);
     one_mark && ungrouped(cell, Some(if cell.contains(',') { '.' } else { ',' })).is_some()
 }
@@ -35,20 +35,43 @@ fn mark(cell: &str) -> Option<char> {
     (dialect::number(cell).is_some() || ungrouped(cell, Some(last)).is_some()).then_some(last)
 }
 
-/// Each column's decimal mark: as its own numbers show it, or else as the others do.
-pub(super) fn marks(rows: &str, separator: u8) -> Vec<Option<char>> {
-    let mut marks = Vec::new();
+/// How a column's numbers are written, as far as the first rows show.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Style {
+    /// The decimal mark.
+    pub mark: Option<char>,
+    /// Whether it has a whole number of three digits and none of more, as where thousands are marked.
+    hundreds: bool,
+}
+
+impl Style {
+    /// Whether the mark in `cell` could be for decimals or for thousands.
+    #[inline]
+    pub fn is_in_doubt(self, cell: &str) -> bool {
+        self.mark.is_none()
+            && (cell.contains(',') || self.hundreds && cell.contains('.'))
+            && is_ambiguous(cell)
+    }
+}
+
+/// Each column's style. Its decimal mark is as its own numbers show it, or else as the others do.
+pub(super) fn styles(rows: &str, separator: u8) -> Vec<Style> {
+    let mut seen = Vec::new();
     for (_, line) in dialect::lines(rows).take(SAMPLE) {
         let cells = dialect::cells(line, separator);
-        marks.resize(marks.len().max(cells.len()), (None, false));
-        for ((known, commas), cell) in marks.iter_mut().zip(cells) {
+        seen.resize(seen.len().max(cells.len()), (None, false, 0));
+        for ((known, commas, digits), cell) in seen.iter_mut().zip(cells) {
             (*known, *commas) = (known.or_else(|| mark(cell)), *commas || cell.contains(','));
+            if cell.bytes().all(|byte| byte.is_ascii_digit()) {
+                *digits = cell.len().max(*digits);
+            }
         }
     }
-    let shared = marks.iter().find_map(|column| column.0);
+    let shared = seen.iter().find_map(|column| column.0);
     // Semicolons are what a spreadsheet separates by where the comma marks decimals.
-    marks
-        .into_iter()
-        .map(|(own, commas)| own.or(shared).or((commas && separator == b';').then_some(',')))
-        .collect()
+    let style = |(own, commas, digits): (Option<char>, bool, usize)| Style {
+        mark: own.or(shared).or((commas && separator == b';').then_some(',')),
+        hundreds: digits == 3,
+    };
+    seen.into_iter().map(style).collect()
 }

@@ -12,8 +12,7 @@ pub struct Table {
     path: PathBuf,
     text: String,
     dialect: Dialect,
-    /// The decimal mark of each column, where the first rows show it.
-    marks: Vec<Option<char>>,
+    styles: Vec<numbers::Style>,
 }
 
 /// One row of a [`Table`].
@@ -34,10 +33,9 @@ impl Table {
     }
 
     pub(super) fn new(path: &Path, text: String, dialect: Option<Dialect>) -> Result<Table, Error> {
-        let dialect =
-            dialect.ok_or_else(|| Error::new(path, "it has no rows with a number or a date"))?;
-        let marks = numbers::marks(&text[dialect.skipped.0..], dialect.separator);
-        Ok(Table { path: path.into(), text, dialect, marks })
+        let dialect = dialect.ok_or_else(|| Error::new(path, why_no_rows(&text)))?;
+        let styles = numbers::styles(&text[dialect.skipped.0..], dialect.separator);
+        Ok(Table { path: path.into(), text, dialect, styles })
     }
 
     /// The same for a table that need hold no numbers, and whose header has one of these `headings`.
@@ -110,6 +108,20 @@ impl Table {
     }
 }
 
+fn why_no_rows(text: &str) -> String {
+    let mut lines = dialect::lines(text).map(|line| line.1).filter(|line| !dialect::is_blank(line));
+    match lines.nth(1) {
+        Some(line) if line.contains('\0') => {
+            "it is not text, or is UTF-16 without a byte-order mark; save it as UTF-8".into()
+        }
+        Some(line) => format!(
+            "it has no rows with a number, or a date such as 2024-01-31 12:00:00+01:00; one is `{}`",
+            excerpt(line)
+        ),
+        None => "it has no rows with a number or a date".into(),
+    }
+}
+
 impl Row<'_> {
     /// The text in `column`; empty if the row is shorter.
     pub fn text(&self, column: usize) -> &str {
@@ -125,9 +137,13 @@ impl Row<'_> {
     /// # Errors
     /// If there is none.
     pub fn number(&self, column: usize) -> Result<f64, Error> {
-        let (cell, mark) = (self.text(column), self.table.marks.get(column).copied().flatten());
-        if mark.is_none() && cell.contains(',') && numbers::is_ambiguous(cell) {
-            return Err(self.error(format_args!("the comma in `{}` could mark decimals or thousands; save numbers without thousands separators", excerpt(cell))));
+        let style = self.table.styles.get(column).copied().unwrap_or_default();
+        let (cell, mark) = (self.text(column), style.mark);
+        if style.is_in_doubt(cell) {
+            return Err(self.error(format_args!(
+                "the mark in `{}` could be for decimals or thousands; save numbers without thousands separators",
+                excerpt(cell)
+            )));
         }
         let plain = (mark != Some(','))
             .then(|| cell.parse::<f64>().ok().filter(|value| value.is_finite()))

@@ -10,21 +10,24 @@ use std::io::{self, Write};
 
 pub(super) fn recovery(
     workflow: &str,
-    Recovery { verdict, before, after, time }: Recovery,
+    Recovery { verdict, before, needed, after, time }: Recovery,
 ) -> String {
     let Some(after) = after else {
         return format!(
             "Nothing of {workflow} arrives after the faults, so a longer run must show whether it recovers"
         );
     };
-    let shares =
-        format!("{} on time at the end, against {} before", percent(after), percent(before));
+    let against = before.map_or_else(
+        || "and nothing was measured before the faults".into(),
+        |before| format!("against {} before", percent(before)),
+    );
+    let shares = format!("{} on time at the end, {against}", percent(after));
     match (verdict, time) {
         (Verdict::Met, Some(0.0) | None) => format!("Recovered: {workflow} has {shares}"),
         (Verdict::Met, Some(time)) => {
             format!("Recovered {} after the faults: {workflow} has {shares}", seconds(time))
         }
-        (Verdict::Missed, _) if after >= before - 0.02 => {
+        (Verdict::Missed, _) if after >= needed => {
             format!("Not recovered: {workflow} stays over twice as slow as before")
         }
         (Verdict::Missed, _) => format!("Not recovered: {workflow} has {shares}"),

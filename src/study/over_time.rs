@@ -34,8 +34,10 @@ pub struct Window {
 pub struct Recovery {
     /// Met if it recovered, and missed if it did not.
     pub verdict: Verdict,
-    /// The share on time before; where nothing was measured then, the target or 1.
-    pub before: f64,
+    /// The share on time before, if anything was measured then.
+    pub before: Option<f64>,
+    /// The least share that counts as recovered: a little below that, or else the target or 1.
+    pub needed: f64,
     /// The share on time in the last quarter of the run after the faults.
     pub after: Option<f64>,
     /// If it recovered, the seconds from the end of the faults to the first window that was as before.
@@ -98,11 +100,14 @@ pub(super) fn summarise(
 
     let (faults, own) = (&model.disruptions, &model.workflows[workflow]);
     let recover = |(first, last): (Time, Time)| {
-        // Instances that arrive just before a fault are caught by it.
-        let earlier = 0..((first - own.deadline.unwrap_or_default()).0 / length.0) as usize;
+        // Instances that arrive just before a fault are caught by it. A long deadline says little
+        // about how long before.
+        let exposed = own.deadline.unwrap_or_default().min(Time(first.0 / 2));
+        let earlier = 0..((first - exposed).0 / length.0) as usize;
         let calm = (last.0.div_ceil(length.0) as usize).min(count);
         let later = count - (count - calm).div_ceil(4)..count;
-        let before = Ratio::pooled(&share(&earlier)).value().or(own.target).unwrap_or(1.0);
+        let before = Ratio::pooled(&share(&earlier)).value();
+        let needed = before.or(own.target).unwrap_or(1.0) - SHARE;
         let (after, usual) = (
             Estimate::mean(&share(&later)),
             latency(&earlier).map_or(f64::MAX, |mean| mean.value * LATENCY),
@@ -111,7 +116,7 @@ pub(super) fn summarise(
             .and_then(|mean| mean.interval)
             .map(|Interval { low, high }| Interval { low: -high, high: -low });
         let verdict = match (
-            Verdict::of(after.and_then(|after| after.interval), before - SHARE),
+            Verdict::of(after.and_then(|after| after.interval), needed),
             Verdict::of(quick, -usual),
         ) {
             (Verdict::Missed, _) | (_, Verdict::Missed) => Verdict::Missed,
@@ -120,7 +125,7 @@ pub(super) fn summarise(
         };
         let is_back = |one: &&Window| {
             one.from >= last.secs()
-                && one.on_time_rate.value >= before - SHARE
+                && one.on_time_rate.value >= needed
                 && one.latency_mean.is_some_and(|mean| mean.value <= usual)
         };
         let time = windows
@@ -128,7 +133,7 @@ pub(super) fn summarise(
             .find(is_back)
             .filter(|_| verdict == Verdict::Met)
             .map(|one| one.from - last.secs());
-        Recovery { verdict, before, after: after.map(|after| after.value), time }
+        Recovery { verdict, before, needed, after: after.map(|after| after.value), time }
     };
     let span =
         faults.iter().map(|fault| fault.from).min().zip(faults.iter().map(|fault| fault.to).max());

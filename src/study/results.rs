@@ -286,7 +286,7 @@ pub(super) fn summarise(
         let figures = [
             ("recovered", recovered),
             ("recovery_time", recovery.time),
-            ("on_time_rate_before", Some(recovery.before)),
+            ("on_time_rate_before", recovery.before),
             ("on_time_rate_after", recovery.after),
         ];
         rows.extend(figures.into_iter().filter_map(|(metric, value)| {

@@ -163,6 +163,14 @@ fn faults_stall_slow_and_surge() {
 }
 
 #[test]
+fn a_long_deadline_hides_no_backlog_from_the_verdict_on_recovery() {
+    let result = run("services.s = { time = 1, servers = 1 }
+         workflows.w = { flow = 's', arrivals.poisson = 0.5, duration = 1000, deadline = '1h', target = 0.5 }
+         faults = [{ surge = 'w', from = 500, to = 900, factor = 4 }]");
+    assert_eq!((result.of("on_time_rate_before").value, result.of("recovered").value), (1.0, 0.0));
+}
+
+#[test]
 fn retries_turn_a_stall_into_a_storm() {
     let result = compare(&bundled("storm", &[]));
     for (policy, least, most, verdict) in [

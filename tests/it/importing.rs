@@ -2,6 +2,7 @@
 
 use crate::real_data::data;
 use crate::support::*;
+use slackline::data::Requests;
 use slackline::scenario::import;
 use std::collections::HashMap;
 
@@ -113,6 +114,28 @@ fn a_loop_that_is_never_left_is_refused() {
     let text =
         "services = { a.time = 1, b.time = 1 }\nworkflows.w.flow.routes = { a = 'b', b = 'a' }";
     mentions(&refusal(text), &["never left"]);
+}
+
+#[test]
+fn requests_are_read_alike_however_their_days_and_units_are_written() {
+    for text in [
+        "Date,Start Time,Duration (min)\n2024-01-31,10:00:00,2\n2024-02-01,10:00:00,2\n",
+        "Start Date,Start Time,duration_s\n31.01.2024,9:00,120\n01.02.2024,9:00,120\n",
+        "date,timestamp,duration\n2024-01-31,2024-01-31 10:00,120\n2024-02-01,2024-02-01 10:00,120\n",
+        "date,duration_min\n20240131,2\n20240201,2\n",
+        "timeStamp,elapsed,label\n2024/01/31 10:00:00.000,120000,a\n2024/02/01 10:00:00.000,120000,a\n",
+        "timeStamp,elapsed,label\n1706695200000,120000,a\n1706781600000,120000,a\n",
+        "Timestamp,Duration\n1/31/2024 1:00:00\u{202f}PM,2min\n2/1/2024 1:00:00\u{202f}PM,2min\n",
+    ] {
+        let sandbox = Sandbox::new();
+        let read = Requests::read(&sandbox.write("r.csv", text), &Default::default()).unwrap();
+        let times: Vec<_> = read
+            .list
+            .iter()
+            .map(|one| (one.arrival.secs(), one.duration.unwrap().secs()))
+            .collect();
+        assert_eq!(times, [(0.0, 120.0), (86_400.0, 120.0)], "{text}");
+    }
 }
 
 #[test]

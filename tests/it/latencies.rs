@@ -32,6 +32,12 @@ fn every_format_gives_the_same_four_calls() {
             None,
         ),
         ("id,response_time,ok\n,ms,\n1,10.0,yes\n2,20,yes\n3,,no\n4,\"1,500.0\",yes\n", None),
+        ("latency_ms\n10\n20\ntimeout\n1 500\n", None),
+        ("latency_ms,error\n10,NA\n20,None\n30,reset\n1500,nan\n", None),
+        ("latency_ms,HTTP status code\n10,200\n20,200\n30,503\n1500,200\n", None),
+        ("Latency (\u{fffd}s);errors\n10000;0\n20000;0\n30000;1\n1500000;0\n", None),
+        (" ok | latency_ms\n----+-----\n yes | 10\n yes | 20\n no | 1\n yes | 1500\n", None),
+        ("\"latency_ms\"\n\"1\" 10\n\"2\" 20\n\"3\" Inf\n\"4\" 1500\n", None),
         ("duration\n10ms\n20ms\nerror\n1.5s\n", Some("s")),
         (
             "timeStamp,elapsed,label,success,Latency\n1,10,a,true,1\n2,20,a,TRUE,1\n3,5,\"b\nc\",false,1\n4,1500,a,true,1\n",
@@ -69,6 +75,9 @@ fn what_is_in_doubt_is_asked_for() {
     for (text, unit, parts) in [
         ("10\n20\n", None, &["--unit"][..]),
         ("latency_ms\n10\n", Some("s"), &["units of 1 ms"]),
+        ("name;latency_ms\na;176\na;1.134\n", None, &["f.txt:3", "thousands"]),
+        ("17,5\n18,25\n", Some("ms"), &["add a heading"]),
+        ("1\0\n\u{0}2\0\n\0", Some("ms"), &["UTF-16"]),
         ("a,b\n1,2\n", Some("ms"), &["--column", "a, b"]),
         ("latency_ms\n10\n-3\n", None, &["f.txt:3", "negative"]),
         ("latency_ms,id\n\"1,234\",1\n12,2\n", None, &["f.txt:2", "thousands"]),

@@ -3,6 +3,8 @@
 mod buckets;
 mod records;
 
+pub(super) use records::is_jmeter;
+
 use super::source::{head, read_text};
 use super::{Error, dialect, excerpt, wsdream};
 use crate::engine::{Key, Time};
@@ -73,7 +75,9 @@ impl Reading {
     /// # Errors
     /// What is wrong with it, to follow its name in a sentence.
     pub fn parse_unit(name: &str) -> Result<Time, &'static str> {
-        let unit = dialect::unit_in(name).filter(|_| dialect::words(name).len() == 1);
+        let unit = dialect::unit_in(name)
+            .filter(|_| dialect::words(name).len() == 1)
+            .or(dialect::long_unit(name));
         unit.map(Time::from_secs).ok_or("must be s, ms, us or ns")
     }
 

@@ -75,6 +75,33 @@ pub(super) fn recognises(start: &str) -> bool {
         || Dialect::sniff(start).is_some_and(by_rows)
 }
 
+/// Whether `table` has JMeter's headings. Its times are then in milliseconds.
+pub(in crate::data) fn is_jmeter(table: &Table) -> bool {
+    let has = |name: &str| table.column(name).is_some();
+    has("elapsed")
+        && has("timeStamp")
+        && ["label", "responseCode", "threadName"].into_iter().any(has)
+}
+
+impl Outcome {
+    /// What the column under `heading` says of a call, if anything.
+    fn headed(heading: &str) -> Option<Outcome> {
+        let fillers = ["http", "response", "request", "is", "has", "message", "msg", "count"];
+        let words = words(heading).into_iter().filter(|word| !fillers.contains(&word.as_str()));
+        match words.collect::<String>().as_str() {
+            "success" | "successful" | "succeeded" | "ok" | "expected" | "expectedresponse" => {
+                Some(Outcome::Success)
+            }
+            "grpcstatus" | "grpccode" | "grpcstatuscode" => Some(Outcome::Grpc),
+            "status" | "statuscode" | "code" | "responsecode" | "httpstatus" | "httpcode"
+            | "outcome" | "result" => Some(Outcome::Http),
+            "error" | "errors" | "err" | "iserror" | "errorcode" | "failed" | "failure"
+            | "failures" | "timeout" | "timedout" => Some(Outcome::Error),
+            _ => None,
+        }
+    }
+}
+
 impl Columns {
     fn find(table: &Table, reading: &Reading) -> Result<Columns, Error> {
         let (header, first) =
@@ -84,13 +111,7 @@ impl Columns {
             table.column("metric_value"),
             table.column("response-time"),
         ) {
-            (time @ Some(_), ..)
-                if first(&["timeStamp"])
-                    .and(first(&["label", "responseCode", "threadName"]))
-                    .is_some() =>
-            {
-                (LatencyFormat::Jmeter, time, Some(1e-3))
-            }
+            (time, ..) if is_jmeter(table) => (LatencyFormat::Jmeter, time, Some(1e-3)),
             (_, time @ Some(_), _) if table.column("metric_name").is_some() => {
                 (LatencyFormat::K6, time, Some(1e-3))
             }
@@ -105,7 +126,10 @@ impl Columns {
             _ if table.width() == 1 => 0,
             _ => {
                 let has = if header.is_empty() {
-                    format!("{} columns without headings (or decimal commas)", table.width())
+                    format!(
+                        "{} columns without headings (if a comma marks decimals, add a heading)",
+                        table.width()
+                    )
                 } else {
                     format!("the columns {}", header.join(", "))
                 };
@@ -117,19 +141,7 @@ impl Columns {
                 .map(|name| (name != "none").then(|| table.find_column(name)).transpose())
                 .transpose()
         };
-        let kind = |column: usize| match words(header.get(column).map_or("", String::as_str))
-            .concat()
-            .as_str()
-        {
-            "success" | "successful" | "succeeded" | "ok" | "expectedresponse" => {
-                Some(Outcome::Success)
-            }
-            "grpcstatus" | "grpccode" => Some(Outcome::Grpc),
-            "status" | "statuscode" | "code" | "responsecode" | "httpstatus" | "httpcode"
-            | "outcome" | "result" => Some(Outcome::Http),
-            "error" | "err" | "iserror" | "failed" | "timeout" | "timedout" => Some(Outcome::Error),
-            _ => None,
-        };
+        let kind = |column: usize| Outcome::headed(header.get(column)?);
         let mut outcomes: Vec<_> = match given(&reading.outcome_column)? {
             Some(column) => column
                 .map(|column| (column, kind(column).unwrap_or(Outcome::Http)))
@@ -165,7 +177,9 @@ impl Columns {
                 Outcome::Error => {
                     cell.is_empty()
                         || dialect::flag(cell) == Some(false)
-                        || ["-", "none", "null"].contains(&cell)
+                        || ["-", "none", "null", "nil", "na", "n/a", "nan", "0.0"]
+                            .iter()
+                            .any(|none| cell.eq_ignore_ascii_case(none))
                 }
                 Outcome::Http if cell.parse().is_ok_and(|code: u8| (1..100).contains(&code)) => {
                     return Err(row.error(format_args!("`{cell}` is no HTTP status; head its column `success`, `error` or `grpc_status`, or set the outcome column to `none`")));

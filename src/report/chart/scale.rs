@@ -63,8 +63,11 @@ impl Scale {
         let (low, high) =
             drawable.fold((f64::MAX, f64::MIN), |(low, high), v| (low.min(v), high.max(v)));
         let (low, high) = if low > high { (0.1, 1.0) } else { (low, high) };
+        // From three hours on, times are in hours, as in tables. Ticks must be round in those.
+        let hours = axis.unit == Unit::Seconds && !axis.log && high >= 10_800.0;
+        let per = if hours { 3600.0 } else { 1.0 };
         let (low, mut top, mut ticks) =
-            if axis.log { logarithmic(low, high) } else { linear(low, high, tight) };
+            if axis.log { logarithmic(low, high) } else { linear(low / per, high / per, tight) };
         if axis.unit == Unit::Share && high <= 1.0 && low < 1.0 {
             top = top.min(1.0);
             ticks.retain(|&tick| tick <= 1.0 + 1e-9);
@@ -72,7 +75,7 @@ impl Scale {
         let (factor, unit) = match axis.unit {
             Unit::Seconds if high < 1e-3 => (1e6, " (µs)"),
             Unit::Seconds if high < 1.0 => (1e3, " (ms)"),
-            Unit::Seconds => (1.0, " (s)"),
+            Unit::Seconds => (1.0, if hours { " (h)" } else { " (s)" }),
             Unit::Share => (100.0, " (%)"),
             Unit::Plain => (1.0, ""),
         };
@@ -88,8 +91,15 @@ impl Scale {
             _ if axis.log => tick.to_string(),
             _ => format!("{tick:.most$}"),
         };
-        let ticks = ticks.into_iter().zip(shown.into_iter().map(text)).collect();
-        Scale { label: format!("{}{unit}", axis.label), ticks, low, high: top, log: axis.log }
+        let ticks =
+            ticks.into_iter().map(|tick| tick * per).zip(shown.into_iter().map(text)).collect();
+        Scale {
+            label: format!("{}{unit}", axis.label),
+            ticks,
+            low: low * per,
+            high: top * per,
+            log: axis.log,
+        }
     }
 
     /// Whether `value` has a place. Zero has none on a log scale.
