@@ -4,6 +4,7 @@
 
 use odem_rs::core::ops::waker;
 use odem_rs::prelude::*;
+use rand::RngExt;
 use slackline::engine::{Key, Stream, exponential};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -32,7 +33,17 @@ impl Station {
     }
 }
 
-struct Draws(RefCell<Stream>);
+pub struct Draws(RefCell<Stream>);
+
+impl Draws {
+    pub fn exponential(&self) -> f64 {
+        exponential(&mut self.0.borrow_mut())
+    }
+
+    pub fn toss(&self) -> bool {
+        self.0.borrow_mut().random()
+    }
+}
 
 impl Default for Draws {
     fn default() -> Draws {
@@ -45,12 +56,6 @@ struct Shared {
     stations: [Station; 10],
     draws: Draws,
     total: Cell<f64>,
-}
-
-impl Shared {
-    fn draw(&self) -> f64 {
-        exponential(&mut self.draws.0.borrow_mut())
-    }
 }
 
 struct Serve(Network, usize);
@@ -66,7 +71,7 @@ impl Behavior<Shared> for Serve {
                 station.asleep.set(Some(waker().await));
                 sleep().await;
             }
-            sim.advance(shared.draw()).await;
+            sim.advance(shared.draws.exponential()).await;
             let arrival = station.line.borrow_mut().pop_front().expect("somebody was being served");
             station.served.set(station.served.get() + 1);
             if !network.side_by_side && index + 1 < network.stations {
@@ -89,7 +94,7 @@ pub fn mean_latency(network: Network, customers: u64) -> f64 {
         }
         let entrances = &shared.stations[..if network.side_by_side { 2 } else { 1 }];
         for _ in 0..customers {
-            sim.advance(shared.draw() / network.rate).await;
+            sim.advance(shared.draws.exponential() / network.rate).await;
             entrances.iter().for_each(|station| station.join(sim.now()));
         }
         sim.advance(1e6).await;

@@ -1,10 +1,9 @@
 //! `replicas.toml` and `bqn.toml` in odem-rs. Each has a job for each station rather than for each
 //! customer, sets a timer only where it must, and keeps nothing but one figure.
 
+use super::odem::Draws;
 use odem_rs::core::ops::waker;
 use odem_rs::prelude::*;
-use rand::RngExt;
-use slackline::engine::{Key, Stream, exponential};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::task::Waker;
@@ -38,14 +37,6 @@ impl Station {
     }
 }
 
-struct Draws(RefCell<Stream>);
-
-impl Default for Draws {
-    fn default() -> Draws {
-        Draws(RefCell::new(Key::new(1).stream()))
-    }
-}
-
 #[derive(Config, Default)]
 struct Shared {
     stations: [Station; 11],
@@ -56,18 +47,10 @@ struct Shared {
 }
 
 impl Shared {
-    fn draw(&self) -> f64 {
-        exponential(&mut self.draws.0.borrow_mut())
-    }
-
-    fn toss(&self) -> bool {
-        self.draws.0.borrow_mut().random()
-    }
-
     async fn feed(&self, sim: &Sim<Shared>, rate: f64, customers: usize, entrances: &[usize]) {
         self.done.borrow_mut().resize(customers, false);
         for number in 0..customers {
-            sim.advance(self.draw() / rate).await;
+            sim.advance(self.draws.exponential() / rate).await;
             entrances.iter().for_each(|&station| {
                 self.stations[station].join(Customer { number, arrival: sim.now() })
             });
@@ -98,7 +81,7 @@ impl Behavior<Shared> for Replica {
                 (!shared.done.borrow()[number]).then(|| shared.stations[1].join(customer));
                 continue;
             }
-            let work = shared.draw();
+            let work = shared.draws.exponential();
             if sim.now() + work <= arrival + DELAY {
                 sim.advance(work).await;
             } else {
@@ -151,12 +134,12 @@ impl Behavior<Shared> for Activity {
             if left <= 0.0 {
                 continue;
             }
-            let work = shared.draw() * MEANS[index];
+            let work = shared.draws.exponential() * MEANS[index];
             sim.advance(work.min(left)).await;
             let send = |station: usize| shared.stations[station].join(customer);
             match index {
                 _ if work > left => {}
-                0 => send(1 + usize::from(shared.toss())),
+                0 => send(1 + usize::from(shared.draws.toss())),
                 1 => send(3),
                 5 => [6, 7].into_iter().for_each(send),
                 6 | 7
@@ -165,7 +148,7 @@ impl Behavior<Shared> for Activity {
                     send(8)
                 }
                 6 | 7 => {}
-                9 => send(9 + usize::from(shared.toss())),
+                9 => send(9 + usize::from(shared.draws.toss())),
                 10 => shared.total.set(shared.total.get() + 1.0),
                 _ => send(index + 1),
             }

@@ -21,6 +21,8 @@ pub struct Candidate {
     pub cost: f64,
     /// The price of a surplus reply.
     pub compensation: f64,
+    /// Whether it only stands for time in transit, and so counts as no call.
+    pub transit: bool,
 }
 
 /// An activity's services, in their listed order.
@@ -47,7 +49,12 @@ impl Candidates {
             let service = &model.services[index];
             let (time, scale, failure) = service.behaviour_at(now);
             let law = Law::new(time, scale * activity.scale, failure);
-            Candidate { law, cost: service.cost, compensation: activity.compensation_of(service) }
+            Candidate {
+                law,
+                cost: service.cost,
+                compensation: activity.compensation_of(service),
+                transit: activity.transit,
+            }
         };
         Candidates(activity.services.iter().map(candidate).collect())
     }
@@ -102,6 +109,11 @@ impl Candidates {
         schedule.attempts().iter().map(start).collect()
     }
 
+    /// The calls of a visit whose attempts have these chances to start.
+    pub fn calls(&self, starts: &[f64]) -> f64 {
+        if self.0[0].transit { 0.0 } else { starts.iter().sum() }
+    }
+
     /// The calls and the cost of a visit.
     pub fn expected(&self, schedule: &Schedule, losers: Losers) -> Expected {
         self.expected_to(schedule, losers, RESOLUTION)
@@ -131,7 +143,7 @@ impl Candidates {
         };
         let invocation: f64 = called().map(|(candidate, start)| start * candidate.cost).sum();
         Expected {
-            calls: starts.iter().sum(),
+            calls: self.calls(&starts),
             cost: invocation + compensation.max(0.0),
             starts,
             success,

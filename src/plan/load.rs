@@ -11,7 +11,7 @@ use crate::stats::{Estimate, Ratio};
 /// The visits of each trial.
 const VISITS: f64 = 6e5;
 /// The efforts that are tried in each round, and the halvings between the best and the one below.
-const EFFORTS: [f64; 7] = [0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9];
+const EFFORTS: [f64; 8] = [0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0];
 const HALVINGS: usize = 3;
 
 struct Trial {
@@ -126,7 +126,7 @@ pub(super) fn settle(
             Ok(outcome)
         };
         let mut below = 0.0;
-        for effort in EFFORTS.into_iter().chain([1.0]) {
+        for effort in EFFORTS {
             let (meets, overloads) = consider(&mut best, effort)?;
             let mut ends = (below, effort);
             for _ in 0..if meets && best.effort > 0.0 { HALVINGS } else { 0 } {
@@ -143,22 +143,17 @@ pub(super) fn settle(
         }
     }
     let mut plan = best.plan;
-    for ((own, figures), budget) in plan
+    for ((own, figures), _) in plan
         .workflows
         .iter_mut()
         .zip(best.figures)
         .zip(budgets)
         .filter(|(_, budget)| budget.is_some())
     {
-        own.prediction = Some(Prediction {
-            on_time_rate: Some(1.0 - figures.miss),
-            at_least: false,
-            calls: figures.calls,
-            cost: figures.cost,
-        });
+        own.prediction = Some(Prediction::new(figures.miss, figures.calls, figures.cost));
         (own.caveats, own.best_attainable, own.attainable_deadline) =
             (Caveats::default(), None, None);
-        own.planned_miss = budget.and(Some(figures.miss));
+        own.planned_miss = Some(figures.miss);
         own.steps.iter_mut().for_each(|step| step.expected = None);
     }
     Ok(plan)

@@ -22,6 +22,13 @@ pub struct Prediction {
     pub cost: f64,
 }
 
+impl Prediction {
+    /// The figures of a plan that misses the deadline with the chance `miss`.
+    pub(super) fn new(miss: f64, calls: f64, cost: f64) -> Prediction {
+        Prediction { on_time_rate: Some(1.0 - miss), at_least: false, calls, cost }
+    }
+}
+
 /// How a workflow departs from what the formulas assume.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Caveats {
@@ -41,11 +48,7 @@ impl Caveats {
         Caveats {
             dependent: model.contexts_of(workflow).is_some()
                 || cycles && services().nth(1).is_some()
-                || services().any(|service| service.error > 0.0)
-                || workflow
-                    .steps()
-                    .iter()
-                    .any(|&activity| model.activities[activity].persistence > 0.0),
+                || errs_or_persists(model, workflow),
             waits: services().any(|service| service.pool.is_some()),
             changes: !model.disruptions.is_empty()
                 || services().any(|service| !service.changes.is_empty()),
@@ -55,10 +58,12 @@ impl Caveats {
 
 /// Whether errors, persistence or a client's rules tie the calls of a visit together.
 pub(super) fn reacts(model: &Model, workflow: &Workflow, policy: &Policy) -> bool {
-    let tied = |&activity: &usize| {
-        policy.rules(activity).is_some() || model.activities[activity].persistence > 0.0
-    };
-    workflow.steps().iter().any(tied)
+    workflow.steps().iter().any(|&activity| policy.rules(activity).is_some())
+        || errs_or_persists(model, workflow)
+}
+
+fn errs_or_persists(model: &Model, workflow: &Workflow) -> bool {
+    workflow.steps().iter().any(|&activity| model.activities[activity].persistence > 0.0)
         || model.services_of(workflow).any(|service| service.error > 0.0)
 }
 
@@ -125,11 +130,9 @@ pub(super) fn attainable(model: &Model, workflow: &Workflow, seed: u64) -> Workf
     );
     let (counted, mut latency) = (runs.iter().map(|run| &run.workflows[0]), Histogram::default());
     counted.clone().for_each(|counted| latency.merge(&counted.latency));
-    let [arrived, completed] = [
-        counted.clone().map(|run| run.arrived()).sum::<u64>(),
-        latency.bins().map(|bin| bin.1).sum(),
-    ]
-    .map(|count| count as f64);
+    let [arrived, completed] =
+        [counted.clone().map(|run| run.arrived()).sum::<u64>(), latency.count()]
+            .map(|count| count as f64);
     let best = best
         .filter(|&(_, at_least)| !at_least)
         .map_or(1.0 - Figures::of(model, workflow, counted).miss, |best| best.0);

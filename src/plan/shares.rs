@@ -29,6 +29,26 @@ impl Shares {
     fn length(&self, span: &Span) -> Time {
         proactive::length(span, |boundary| self.times[boundary]).unwrap_or_default()
     }
+
+    /// Moves the boundaries so that time in transit, which no plan can shorten, has what it needs, and
+    /// the other steps share the rest by `weight`.
+    fn place(&mut self, deadline: Time, weight: impl Fn(usize) -> f64) {
+        let transit = |step: usize| {
+            let Task { all, budget, .. } = &self.curves[step].task;
+            let first = Some(&all.0[0]).filter(|first| first.transit)?;
+            Some((first.law.quantile(1.0 - budget) + Time(2)).secs() / deadline.secs())
+        };
+        let longest = |weight: &dyn Fn(usize) -> f64| self.timeline.paths(weight)[0].1;
+        let fixed = longest(&|step| transit(step).unwrap_or(0.0));
+        let others = longest(&|step| transit(step).map_or(weight(step), |_| 0.0));
+        let places = match fixed > 0.0 && fixed < 1.0 && others > 0.0 {
+            true => self
+                .timeline
+                .share(|step| transit(step).unwrap_or(weight(step) * (1.0 - fixed) / others)),
+            false => self.timeline.share(weight),
+        };
+        self.times = proactive::place(&places, deadline);
+    }
 }
 
 impl Planner<'_> {
@@ -117,12 +137,8 @@ impl Planner<'_> {
             self.curve(workflow, step, if alone { 1.0 - target } else { shared }, Time::ZERO)
         };
         let curves = (0..visits.len()).into_par_iter().map(curve).collect();
-        let mut shares = Shares {
-            times: proactive::place(&timeline.share(|_| 1.0), deadline),
-            timeline,
-            visits,
-            curves,
-        };
+        let mut shares = Shares { times: Vec::new(), timeline, visits, curves };
+        shares.place(deadline, |_| 1.0);
         let lambda = plannings().find_map(|planning| {
             if let Strategy::Dynamic { lambda, .. } = planning.strategy {
                 Some(lambda)
@@ -145,29 +161,29 @@ impl Planner<'_> {
             .into_par_iter()
             .map(at_even_split)
             .collect();
-        shares.times = match lambda {
+        match lambda {
             Some(lambda) => {
                 // Eq. 11.
                 let mean = costs.iter().sum::<f64>() / costs.len() as f64;
                 let weight = |step: usize| {
                     lambda + (1.0 - lambda) * if mean > 0.0 { costs[step] / mean } else { 1.0 }
                 };
-                proactive::place(&shares.timeline.share(weight), deadline)
+                shares.place(deadline, weight);
             }
             None => {
                 let (step, stream) = (
                     |step: usize| (&*shares.curves[step], shares.visits[step]),
                     &mut self.key().named(&workflow.name).stream(),
                 );
-                proactive::anneal(
+                shares.times = proactive::anneal(
                     &shares.timeline,
                     shares.times.clone(),
                     step,
                     MOVES * costs.len(),
                     stream,
-                )
+                );
             }
-        };
+        }
         shares
     }
 

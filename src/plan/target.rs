@@ -42,14 +42,8 @@ impl Target {
     ) -> Result<(PolicySettings, Vec<String>), String> {
         let (mut nearest, mut changes) = (settings.clone(), IndexSet::new());
         for workflow in model.workflows.iter().filter(|_| self != Target::Json) {
-            let own = || {
-                workflow
-                    .steps()
-                    .iter()
-                    .copied()
-                    .filter(|&activity| !model.activities[activity].transit)
-            };
-            for activity in own() {
+            let steps = workflow.steps().iter().copied();
+            for activity in steps.filter(|&activity| !model.activities[activity].transit) {
                 let (given, listed) =
                     (settings.invoke_of(activity), model.activities[activity].services.len());
                 let mut client = *settings.client_of(activity);

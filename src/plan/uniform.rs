@@ -97,8 +97,7 @@ impl Uniform<'_> {
             );
             (figures.miss, figures.margin, figures.calls, figures.cost)
         };
-        let prediction =
-            Prediction { on_time_rate: Some(1.0 - miss), at_least: false, calls, cost };
+        let prediction = Prediction::new(miss, calls, cost);
         // One more call in the schedule has to save something.
         let extra =
             schedules.iter().map(|schedule| schedule.attempts().len()).max().unwrap_or(1) as f64;

@@ -340,3 +340,23 @@ fn plans_that_are_met_hold_on_later_slices() {
         );
     }
 }
+
+#[test]
+fn time_in_transit_is_set_aside_and_counts_as_no_call() {
+    for invoke in
+        ["'parallel'", "'staggered'", "'adaptive'", "{ staggered.method = 'anneal' }", "'first'"]
+    {
+        let result = run(&format!(
+            "services.s.time.exponential.mean = 0.1
+             activities = {{ a.services = ['s', 's', 's'], b.services = ['s', 's', 's'] }}
+             workflows.w = {{ flow = ['a', 'b'], deadline = 2, target = 0.99, overhead = 1.2 }}
+             policies.p.invoke = {invoke}"
+        ));
+        let (predicted, measured) =
+            (result.of("predicted_calls").value, result.of("calls_mean").value);
+        assert!((predicted / measured - 1.0).abs() < 0.02, "{invoke}: {predicted} {measured}");
+        assert!(
+            result.get("workflow:w", "infeasible_steps").is_none_or(|steps| steps.value == 0.0)
+        );
+    }
+}

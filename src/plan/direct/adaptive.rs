@@ -94,13 +94,9 @@ fn ladder(stage: &Stage, key: Key) -> Vec<Outlook> {
         add(&mut menu, stage, offsets);
     }
     let cost = |&index: &usize| {
-        (
-            stage.services[index].weight - stage.saving * (1.0 - stage.services[index].silent),
-            stage.services[index].silent,
-        )
+        stage.cost_alone(&stage.services[index]) + 1e-6 * stage.services[index].silent
     };
-    let cheapest = (0..stage.services.len())
-        .min_by(|a, b| (cost(a).0 + 1e-6 * cost(a).1).total_cmp(&(cost(b).0 + 1e-6 * cost(b).1)));
+    let cheapest = (0..stage.services.len()).min_by(|a, b| cost(a).total_cmp(&cost(b)));
     cheapest.inspect(|&index| add(&mut menu, stage, stage.only(index)));
     menu
 }
@@ -115,22 +111,16 @@ impl<'a> Adaptive<'a> {
         key: Key,
     ) -> Self {
         let (last, coarser) = (stages[0].last, stages[0].last.div_ceil(COARSE).max(1));
-        let first = |(step, stage)| {
-            held[step as usize].map_or_else(
-                || ladder(stage, key.with(step as u64)),
-                |only: &Outlook| vec![only.clone()],
-            )
+        let first = |(step, stage): (usize, &Stage)| match held[step] {
+            Some(only) => vec![only.clone()],
+            None => ladder(stage, key.with(step as u64)),
         };
-        let mut menus: Vec<Vec<Outlook>> = stages
-            .par_iter()
-            .enumerate()
-            .map(|(step, stage)| first((step as u32, stage)))
-            .collect();
+        let mut menus: Vec<Vec<Outlook>> = stages.par_iter().enumerate().map(first).collect();
         let mut price = menus.iter().map(|menu| menu[0].cost).sum::<f64>().max(1e-6)
             / stages.len() as f64
             / aim.max(1e-9)
             / 100.0;
-        for round in 0.. {
+        for round in 0..3 {
             let coarse = entries(&menus, coarser);
             let tried = search(price, aim, (8, if round < 2 { 0.4 } else { 0.1 }), |price| {
                 let (pass, figures) =
@@ -175,9 +165,6 @@ impl<'a> Adaptive<'a> {
                 menu
             };
             menus = stages.par_iter().zip(&menus).enumerate().map(refit).collect();
-            if round == 2 {
-                break;
-            }
         }
         Adaptive { flow, stages, fine: entries(&menus, 1), menus, price }
     }

@@ -146,28 +146,16 @@ pub(super) fn plan(
             aim,
             seed,
         );
-        Tried {
-            plan: (
-                steps,
-                Some(Prediction { on_time_rate: Some(1.0 - miss), at_least: false, calls, cost }),
-            ),
-            miss: miss + margin,
-            cost,
-        }
+        Tried { plan: (steps, Some(Prediction::new(miss, calls, cost))), miss: miss + margin, cost }
     };
     let by_formula = |Tried { plan, miss, cost }: Tried<Vec<Outlook>>| {
-        let on_contexts = counted.then(|| Prediction {
-            on_time_rate: Some(1.0 - miss),
-            at_least: false,
-            calls: plan[0].calls,
-            cost,
-        });
+        let on_contexts = counted.then(|| Prediction::new(miss, plan[0].calls, cost));
         Tried { plan: (fixed_steps(&plan), on_contexts), miss, cost }
     };
 
     let simulated = dependent && !counted;
     let surest = by_formula(fixed.at_once());
-    let (floor, surest) = (surest.miss, surest);
+    let floor = surest.miss;
     let rough = if let Aim::Budget(aim, _) = aim { aim } else { 0.01 };
     let surest = if simulated { simulate(surest.plan.0, rough) } else { surest };
     let aim = match aim {
@@ -207,12 +195,7 @@ pub(super) fn plan(
                         false => Step::Adaptive(Arc::new(table)),
                     };
                 let steps = adaptive.tables(&choices, deadline).into_iter().map(step).collect();
-                let prediction = Some(Prediction {
-                    on_time_rate: Some(1.0 - miss),
-                    at_least: false,
-                    calls,
-                    cost,
-                });
+                let prediction = Some(Prediction::new(miss, calls, cost));
                 if simulated {
                     simulate(steps, aim)
                 } else {

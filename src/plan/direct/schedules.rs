@@ -100,14 +100,10 @@ fn usual_cells(stage: &Stage) -> usize {
         cells as f64 / (1.0 - service.silent).max(1e-3)
     };
     // A quick service may be too dear to use, so the cheapest sets the scale as well.
-    let cheapest = stage
-        .services
-        .iter()
-        .map(|service| service.weight - stage.saving * (1.0 - service.silent))
-        .fold(f64::MAX, f64::min);
-    let cheap = stage.services.iter().filter(|service| {
-        service.weight - stage.saving * (1.0 - service.silent) <= 1.5 * cheapest + 1e-9
-    });
+    let cheapest =
+        stage.services.iter().map(|service| stage.cost_alone(service)).fold(f64::MAX, f64::min);
+    let cheap =
+        stage.services.iter().filter(|service| stage.cost_alone(service) <= 1.5 * cheapest + 1e-9);
     cheap.map(nine_tenths).fold(stage.last as f64, f64::min) as usize
 }
 

@@ -125,6 +125,11 @@ impl Stage {
         self.services.first().is_some_and(|service| !service.replies.is_empty())
     }
 
+    /// What a visit costs that calls `service` and no other.
+    pub fn cost_alone(&self, service: &Service) -> f64 {
+        service.weight - self.saving * (1.0 - service.silent)
+    }
+
     pub fn at_once(&self) -> Offsets {
         vec![0; self.services.len()]
     }
@@ -189,7 +194,7 @@ impl Stage {
         if self.given.is_some() || !self.one_price && !self.is_joint() {
             let schedule = self.schedule(&offsets);
             (outlook.calls, outlook.cost) = (
-                self.all.starts(&schedule).iter().sum(),
+                self.all.calls(&self.all.starts(&schedule)),
                 self.all.rough_cost(&schedule, self.losers),
             );
         }
