@@ -19,6 +19,7 @@ use clap::{CommandFactory, Parser};
 use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 /// Whatever stops a command. Its text is all that is used.
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -47,21 +48,37 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "slackline", &mut script);
-            std::io::stdout().write_all(&script).ok();
+            print(&script);
             Ok(ExitCode::SUCCESS)
         }
         Command::Data(command) => done(data::data(command)),
     };
-    outcome.unwrap_or_else(|failure| {
+    let printed = |code| match UNPRINTED.get() {
+        Some(error) => Err(format!("standard output cannot be written: {error}").into()),
+        None => Ok(code),
+    };
+    outcome.and_then(printed).unwrap_or_else(|failure| {
         let prefix = if failure.is::<crate::scenario::Error>() { "" } else { "error: " };
         warn(format_args!("{prefix}{failure}"));
         ExitCode::from(2)
     })
 }
 
-/// Prints to standard output. A reader that has stopped reading is no error.
+/// Why output was lost. The command still writes its files, and fails at its end.
+static UNPRINTED: OnceLock<std::io::Error> = OnceLock::new();
+
+/// A reader that has stopped reading is no error.
+fn print(bytes: &[u8]) {
+    let mut out = std::io::stdout();
+    if let Err(error) = out.write_all(bytes).and_then(|()| out.flush())
+        && error.kind() != std::io::ErrorKind::BrokenPipe
+    {
+        UNPRINTED.get_or_init(|| error);
+    }
+}
+
 fn say(text: impl Display) {
-    std::io::stdout().write_all(printable(&text.to_string()).as_bytes()).ok();
+    print(printable(&text.to_string()).as_bytes());
 }
 
 fn warn(text: impl Display) {

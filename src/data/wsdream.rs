@@ -110,6 +110,8 @@ struct Parser {
     line: u64,
     /// The rows of a matrix so far.
     rows: u32,
+    /// Whether a matrix's next row numbers its services, and whether its first column numbers its users.
+    labelled: (bool, bool),
 }
 
 const USUAL_COLUMNS: [usize; 4] = [0, 1, 2, 3];
@@ -125,28 +127,42 @@ pub(super) fn named_columns(header: &[String]) -> Option<[usize; 4]> {
         Some(left.remove(place).0)
     };
     let (user, service) = (take(&["user", "caller", "client"])?, take(&["service", "ws"])?);
-    let slice = take(&["slice", "slot", "timeid", "interval", "period"])?;
-    Some([
-        user,
-        service,
-        slice,
-        take(&["response", "second", "latency", "rt", "time", "value", "ms"])?,
-    ])
+    let values = ["response", "second", "latency", "rt", "time", "value", "ms"];
+    match take(&["slice", "slot", "timeid", "interval", "period"]) {
+        Some(slice) => Some([user, service, slice, take(&values)?]),
+        // A bare `time` is the slice, if another column has the value.
+        None => {
+            let value = take(&["response", "latency", "rt", "value"])?;
+            Some([user, service, left.iter().find(|(_, heading)| heading == "time")?.0, value])
+        }
+    }
+}
+
+/// Whether `cells` count up from 0 or 1, as the labels of a matrix do.
+fn counts_up<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+    let numbers: Vec<_> = cells.map(|cell| cell.parse::<usize>().ok()).collect();
+    numbers.len() > 2
+        && [0, 1].iter().any(|&from| (from..).zip(&numbers).all(|(n, &own)| own == Some(n)))
 }
 
 impl Parser {
     fn new(dialect: &Dialect, layout: Option<Layout>, rows: &str) -> Result<Parser, String> {
         let header = dialect.header.as_deref().unwrap_or_default();
-        let named = named_columns(header);
+        // Headings of several words that only spaces separate can show no more than their order.
+        let run_on = dialect.separator == b' ' && header.len() > dialect.width;
+        let named = named_columns(header).filter(|columns| !run_on || !columns.is_sorted());
         let sample = rows.split(['\n', '\r']).filter(|line| !dialect::is_blank(line)).take(20);
         let sample: Vec<_> = sample.map(|line| dialect::cells(line, dialect.separator)).collect();
-        let whole = |cell: &&str| cell.parse::<u32>().is_ok();
+        let whole = |cell: &&str| dialect::number(cell).is_some_and(|n| f64::from(n as u32) == n);
         let numbered =
             |row: &&Vec<&str>| row.len() > 1 && row[..row.len().min(4) - 1].iter().all(whole);
         let mostly_numbered = 2 * sample.iter().filter(numbered).count() >= sample.len();
+        let numbers_services =
+            counts_up(sample[0].iter().copied().skip_while(|cell| dialect::number(cell).is_none()));
         let layout = match layout {
             Some(layout) => layout,
             None if named.is_some() || mostly_numbered && dialect.width <= 5 => Layout::Records,
+            None if numbers_services => Layout::Matrix,
             None if dialect.width > 1
                 && sample[0].iter().filter(|cell| dialect::number(cell).is_none()).count()
                     <= dialect.width / 5 =>
@@ -162,8 +178,12 @@ impl Parser {
             }
         };
         let columns = named.unwrap_or(USUAL_COLUMNS);
-        let unit =
-            header.get(columns[3]).and_then(|heading| dialect::unit_in(heading)).unwrap_or(1.0);
+        let heading = if run_on { header.last() } else { header.get(columns[3]) };
+        let unit = heading.and_then(|heading| dialect::unit_in(heading)).unwrap_or(1.0);
+
+        let users =
+            sample.iter().skip(numbers_services.into()).filter_map(|row| row.first().copied());
+        let labelled = (numbers_services, counts_up(users));
         let width = if layout == Layout::Records && named.is_none() { 4 } else { dialect.width };
         let (separator, line) = (dialect.separator, dialect.skipped.1);
         Ok(Parser {
@@ -175,6 +195,7 @@ impl Parser {
             unit,
             line,
             rows: 0,
+            labelled,
         })
     }
 
@@ -208,14 +229,16 @@ impl Parser {
         }
         let cells = dialect::cells(line, self.separator);
         if self.layout == Layout::Matrix {
-            if cells.len() != self.width {
+            if std::mem::take(&mut self.labelled.0) {
+                return Ok(());
+            } else if cells.len() != self.width {
                 return Err(format!(
                     "this row has {} values, and the others have {}",
                     cells.len(),
                     self.width
                 ));
             }
-            for (service, cell) in (0..).zip(cells) {
+            for (service, cell) in (0..).zip(&cells[self.labelled.1.into()..]) {
                 self.builder.add([self.rows, service, 0], micros(cell, self.unit)?)?;
             }
             self.rows += 1;

@@ -72,6 +72,9 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// The servers of a pool that is only there for its sandboxes.
+    pub const UNLIMITED: u32 = u32::MAX;
+
     /// A pool in which any number of calls can wait.
     pub fn new(name: impl Into<String>, servers: u32) -> Pool {
         Pool { name: name.into(), servers, waiting_room: None }

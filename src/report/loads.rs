@@ -4,6 +4,7 @@ use super::notes::describe_data;
 use super::terminal::constant;
 use super::text::{counted, cut, grouped, number, table};
 use crate::analysis::loads;
+use crate::model::Pool;
 use crate::policy::Policy;
 use crate::scenario::Scenario;
 
@@ -58,7 +59,10 @@ pub fn load_table(scenario: &Scenario, policies: &[Vec<(String, Policy)>]) -> St
                 let cells = [
                     policy.clone(),
                     pool.name.clone(),
-                    grouped(pool.servers.into()),
+                    match pool.servers {
+                        Pool::UNLIMITED => "no limit".into(),
+                        servers => grouped(servers.into()),
+                    },
                     number(load.nominal),
                     most,
                     remark.into(),

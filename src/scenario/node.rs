@@ -5,6 +5,8 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+const VALUES: usize = 1_500_000;
+
 #[derive(Clone, Debug)]
 pub(super) struct Node {
     pub value: Value,
@@ -26,6 +28,12 @@ pub(super) enum Value {
 
 impl Node {
     pub fn parse(text: &str, source: usize) -> Result<Node, Problem> {
+        // Each value takes a few hundred bytes, however short its text.
+        if let Some(at) = memchr::memchr2_iter(b',', b'=', text.as_bytes()).nth(VALUES) {
+            return Err(Place { source, span: at..at }.problem(
+                "a scenario has at most 1,500,000 values; put long lists of times in a file of latencies or of requests",
+            ));
+        }
         match DeTable::parse(text) {
             Ok(table) => Ok(Node {
                 value: entries(table.into_inner(), source),

@@ -168,7 +168,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         entry.service.estimate = table.get("estimate").and_then(Field::duration);
         entry.service.sandbox = table.get("sandbox").map(super::serving::sandbox);
         if entry.service.sandbox.is_some() && entry.pool.is_none() {
-            entry.pool = Some(PoolEntry::Own(Pool::new(name, u32::MAX)));
+            entry.pool = Some(PoolEntry::Own(Pool::new(name, Pool::UNLIMITED)));
         }
         table.set(&mut entry.service.changes, "changes", |changes| changes.list(change));
         entry

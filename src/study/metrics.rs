@@ -1,5 +1,6 @@
 //! The figures of one replication.
 
+use crate::model::Pool;
 use crate::model::{Model, Workflow};
 use crate::plan::{Plan, WorkflowPlan};
 use crate::sim::{CallTally, Outcome, Tally, WorkflowTally};
@@ -206,7 +207,8 @@ fn measure_pools(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'stat
         let mut each = |metric, ratio| each(Part::Pool(index), metric, ratio);
         let ([mut calls, later], window) = (counted.halves, seconds(counted.window));
         calls += later;
-        each("utilization", Ratio::new(seconds(counted.busy), window * f64::from(pool.servers)));
+        let servers = if pool.servers == Pool::UNLIMITED { 0 } else { pool.servers };
+        each("utilization", Ratio::new(seconds(counted.busy), window * f64::from(servers)));
         each("busy_time", Ratio::single(seconds(counted.busy)));
         each("queue_length_mean", Ratio::new(seconds(counted.queued), window));
         each("wait_mean", wait(&calls));

@@ -27,6 +27,7 @@ fn input_past_a_limit_is_refused_within_a_gigabyte() {
         "deep.toml",
         format!("workflows.w.flow = {}{}", "[".repeat(100_000), "]".repeat(100_000)),
     );
+    sandbox.write("long.toml", format!("services.s.time.samples = [{}]", "1,".repeat(8_000_000)));
     sandbox.write("deep.bpmn", "<a>".repeat(100_000));
     sandbox.write("deep.json", format!("{{\"workflow\":{}", "[".repeat(100_000)));
     std::fs::File::create(sandbox.path("huge.csv")).unwrap().set_len(1 << 32).unwrap();
@@ -37,6 +38,7 @@ fn input_past_a_limit_is_refused_within_a_gigabyte() {
         ("run deep.toml", "deep.toml:1"),
         ("import deep.bpmn --out -", "nested"),
         ("import deep.json --out -", "deep.json:1"),
+        ("run long.toml", "1,500,000 values"),
         ("run huge.csv", "limit"),
         ("hedge huge.csv --deadline 1 --target 0.9", "limit"),
         ("data inspect huge.csv", "limit"),
@@ -97,4 +99,12 @@ fn a_closed_pipe_is_no_panic() {
         (Some(0), String::new())
     );
     assert!(sandbox.path("o/summary.csv").exists());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn output_that_is_lost_is_an_error() {
+    let (status, said) = shell(&Sandbox::new(), "$S schema > /dev/full");
+    assert_eq!(status, Some(2));
+    mentions(&said, &["standard output"]);
 }

@@ -67,6 +67,9 @@ fn degrees_and_similarities_follow_the_hierarchy() {
             .map(Value::to_string),
         ["\"Café finder\"", "0.25", "true", "\"up\""]
     );
+    sandbox.write("cars.csv", "concept,parent\nCoupe,Car\n");
+    let plain = sandbox.succeeds("match --output Car --registry all --ontologies cars.csv");
+    mentions(&plain, &["Coupe.owls", "plug-in"]);
     assert_eq!(ranking("--minimum plug-in").len(), 2);
     assert_eq!(ranking("--filter exact --similarity 0.9").len(), 1);
 }
@@ -84,6 +87,13 @@ fn csv_and_toml_give_the_same_profiles() {
     );
     let saved = "\u{feff}Our services\r\n\r\nName;Inputs;Response Time (ms);Cost;Reliability (%);Notes\r\npay;\"Order, Card\";1500;2,5;99,9;x\r\n;;;\r\n";
     assert_eq!(read("b.csv", saved).unwrap(), toml);
+    let spread = read("f.csv", "name,Time (ms),Std dev,Cost per call\npay,1500,300,2.5").unwrap();
+    assert_eq!((spread[0].time_sd, spread[0].cost), (Some(0.3), Some(2.5)));
+    for heading in ["reliabilty", "Availability"] {
+        let refusal = read("g.csv", &format!("name,{heading}\npay,0.9")).unwrap_err().to_string();
+        mentions(&refusal, &["g.csv:2", heading, "`reliability`"]);
+    }
+    mentions(&read("h.csv", "name,outputs\na,H\u{fffd}tel").unwrap_err().to_string(), &["UTF-8"]);
     mentions(
         &read("c.csv", "name,cost\na,1\nb,free").unwrap_err().to_string(),
         &["c.csv:3", "`free`"],

@@ -39,6 +39,20 @@ fn zeros_are_not_measurements_and_time_outs_are() {
 }
 
 #[test]
+fn the_labels_of_a_matrix_are_no_times() {
+    let (sandbox, rows) = (Sandbox::new(), ["0.5,1.5,0.25", "0.75,2.5,0.125", "0.25,3.5,-1"]);
+    let labelled: String = (0..).zip(rows).map(|(user, row)| format!("{user},{row}\n")).collect();
+    let clean = summary(&sandbox.write("clean.txt", rows.join("\n")));
+    for text in [
+        format!("user,a,b,c\n{labelled}"),
+        format!(",0,1,2\n{labelled}"),
+        format!("0,1,2\n{}", rows.join("\n")),
+    ] {
+        assert_eq!(summary(&sandbox.write("saved.csv", &text)), clean, "{text}");
+    }
+}
+
+#[test]
 fn a_trace_reads_the_same_however_it_was_saved() {
     let sandbox = Sandbox::new();
     let clean = summary(&sandbox.write("clean.txt", RECORDS));
@@ -59,6 +73,9 @@ fn a_trace_reads_the_same_however_it_was_saved() {
             RECORDS.replace(' ', ";").replace('.', ",")
         ),
         format!("seconds,slice,service,user\n{reordered}"),
+        format!("value,time,service,user\n{reordered}"),
+        format!("User ID Service ID Time Slice ID Response Time (sec)\n{RECORDS}"),
+        RECORDS.replace(' ', ".0,"),
     ];
     for text in texts {
         assert_eq!(summary(&sandbox.write("saved.txt", &text)), clean, "{text:?}");

@@ -19,12 +19,16 @@ use std::path::{Path, PathBuf};
 /// The most files in a folder of profiles or of ontologies.
 const FILES: usize = 200_000;
 
+/// In lower case, and of a compressed file that of what it holds, where its name shows that.
 fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    let name = file_name(path).to_lowercase();
+    let inner =
+        name.strip_suffix(".gz").or(name.strip_suffix(".zip")).filter(|inner| inner.contains('.'));
+    inner.unwrap_or(&name).rsplit_once('.').map_or("", |(_, extension)| extension).into()
 }
 
 fn is_table(path: &Path) -> bool {
-    ["csv", "tsv", "txt"].contains(&extension(path).as_str())
+    ["csv", "tsv", "txt", "gz", "zip"].contains(&extension(path).as_str())
 }
 
 fn file_name(path: &Path) -> String {

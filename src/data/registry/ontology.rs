@@ -81,7 +81,12 @@ impl Ontology {
 
     pub(super) fn find(&self, concept: &str) -> Option<usize> {
         let canonical = self.canonical(concept);
-        self.concepts.get_index_of(&canonical).or_else(|| *self.bare.get(&canonical)?)
+        // A plain hierarchy has bare names, where OWL-S profiles have addresses.
+        let plain = || self.concepts.get_index_of(&local_name(concept).to_lowercase());
+        self.concepts
+            .get_index_of(&canonical)
+            .or_else(|| *self.bare.get(&canonical)?)
+            .or_else(plain)
     }
 
     /// Why `concept` cannot be matched with any other, if so.

@@ -2,7 +2,9 @@
 
 use super::Profile;
 use super::ontology::{Link, Source};
-use crate::data::{Error, Table, read_text};
+use super::profile::{TIMES, is_deviation, property};
+use crate::data::dialect::{unit_in, words};
+use crate::data::{Error, Row, Table, excerpt, read_text};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use std::path::Path;
@@ -10,16 +12,33 @@ use toml::{Spanned, Value};
 
 const LIMIT: u64 = 1 << 26;
 
-/// Columns that are no property of a profile are passed over.
+/// Columns that are no property of a profile are passed over, unless they look like one that is missing.
 pub(super) fn table_profiles(path: &Path) -> Result<Vec<Profile>, Error> {
     let (table, mut profiles) =
         (Table::with_heading(path, &["name", "service", "service name", "id"])?, Vec::new());
+    let mut headings = table.header().to_vec();
+    let time = headings.iter().find(|heading| TIMES.contains(&property(heading).concat().as_str()));
+    let unit = time.and_then(|time| words(time).into_iter().find(|word| unit_in(word).is_some()));
+    if let Some(unit) = unit
+        && let Some(deviation) =
+            headings.iter_mut().find(|one| is_deviation(one) && unit_in(one).is_none())
+    {
+        *deviation += &format!(" ({unit})");
+    }
     table.rows(|row| {
         row.refuse_total()?;
-        let mut profile = Profile::default();
-        for (column, heading) in table.header().iter().enumerate() {
-            profile.set(heading, &row.plain(column)?).map_err(|message| row.error(message))?;
+        let (mut profile, mut unknown) = (Profile::default(), Vec::new());
+        for (column, heading) in headings.iter().enumerate() {
+            if !profile.set(heading, &row.plain(column)?).map_err(|message| row.error(message))? {
+                unknown.push(heading);
+            }
         }
+        if let Some((heading, key)) = unknown.iter().find_map(|one| Some((one, profile.lacking(one)?))) {
+            return Err(row.error(format_args!(
+                "the column `{heading}` is not read, and this service has no `{key}`; head it `{key}`, or add that column"
+            )));
+        }
+        profile.inputs.iter().chain(&profile.outputs).try_for_each(|one| check_spelling(&row, one))?;
         match (profile.service.is_empty(), profile.name.is_empty()) {
             (true, true) => return Err(row.error("this service has no name")),
             (true, false) => profile.service.clone_from(&profile.name),
@@ -32,6 +51,15 @@ pub(super) fn table_profiles(path: &Path) -> Result<Vec<Profile>, Error> {
     Ok(profiles)
 }
 
+/// A concept that has lost a letter would match nothing.
+fn check_spelling(row: &Row, concept: &str) -> Result<(), Error> {
+    match concept.contains(char::REPLACEMENT_CHARACTER) {
+        true => Err(row
+            .error(format_args!("`{}` is not in UTF-8; save the file as UTF-8", excerpt(concept)))),
+        false => Ok(()),
+    }
+}
+
 pub(super) fn table_hierarchy(path: &Path) -> Result<Source, Error> {
     let (table, mut source) = (Table::with_heading(path, &["concept"])?, Source::default());
     let (concept, parent) = table
@@ -40,6 +68,9 @@ pub(super) fn table_hierarchy(path: &Path) -> Result<Source, Error> {
         .ok_or_else(|| table.error("it needs the columns `concept` and `parent`"))?;
     let columns = [(Some(parent), Link::Below), (table.column("equivalent"), Link::Same)];
     table.rows(|row| {
+        [concept, parent]
+            .into_iter()
+            .try_for_each(|column| check_spelling(&row, row.text(column)))?;
         for (column, link) in columns {
             let others =
                 column.into_iter().flat_map(|column| row.text(column).split([' ', ',', ';', '|']));

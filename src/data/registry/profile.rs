@@ -37,16 +37,29 @@ pub struct Profile {
     pub data: BTreeMap<String, String>,
 }
 
+/// The words of a key that say which property it is.
+pub(super) fn property(key: &str) -> Vec<String> {
+    let fillers = ["in", "mean", "percent", "per", "call"];
+    let mut parts = words(key);
+    parts.retain(|word| unit_in(word).is_none() && !fillers.contains(&word.as_str()));
+    parts
+}
+
+pub(super) const TIMES: [&str; 3] = ["time", "responsetime", "latency"];
+
+pub(super) fn is_deviation(key: &str) -> bool {
+    let name = property(key).concat();
+    let rest = TIMES.iter().find_map(|time| name.strip_prefix(time)).unwrap_or(&name);
+    ["sd", "std", "stdev", "stddev", "standarddeviation"].contains(&rest)
+}
+
 impl Profile {
     /// The keys of a plain profile.
     pub(super) const KEYS: &str = "name, description, inputs, outputs, provider, time, time_sd, cost, reliability, transient, data_type, data_history, data_status";
 
     /// Sets the property that a heading, a key or an element names. Returns whether there is one.
     pub(super) fn set(&mut self, key: &str, text: &str) -> Result<bool, String> {
-        let (text, mut parts) = (text.trim(), words(key));
-        parts.retain(|word| {
-            unit_in(word).is_none() && !["in", "mean", "percent"].contains(&word.as_str())
-        });
+        let (text, parts) = (text.trim(), property(key));
         let wrong =
             |rule: &str| format!("`{key}` {rule}, but it is `{}`", crate::data::excerpt(text));
         let seconds = || match number(text) {
@@ -64,10 +77,12 @@ impl Profile {
             "input" | "inputs" => self.inputs.extend(list()),
             "output" | "outputs" => self.outputs.extend(list()),
             "provider" | "providedby" => self.provider = Some(text.into()),
-            "time" | "responsetime" | "latency" => {
+            name if TIMES.contains(&name) => {
                 self.time = Some(seconds().map(Time::secs).map_err(wrong)?)
             }
-            "timesd" => self.time_sd = Some(seconds().map(Time::secs).map_err(wrong)?),
+            _ if is_deviation(key) => {
+                self.time_sd = Some(seconds().map(Time::secs).map_err(wrong)?)
+            }
             "cost" | "price" => {
                 self.cost = Some(
                     number(text)
@@ -95,6 +110,29 @@ impl Profile {
             },
         }
         Ok(true)
+    }
+
+    /// The property that this profile lacks, and that an unknown `heading` may have been meant for.
+    pub(super) fn lacking(&self, heading: &str) -> Option<&'static str> {
+        let properties: [(_, bool, &[&str]); 5] = [
+            ("cost", self.cost.is_none(), &["cost", "price", "fee"]),
+            (
+                "reliability",
+                self.reliability.is_none(),
+                &["reliability", "availability", "uptime", "success"],
+            ),
+            ("time", self.time.is_none(), &["time", "latency", "duration"]),
+            ("inputs", self.inputs.is_empty(), &["inputs"]),
+            ("outputs", self.outputs.is_empty(), &["outputs"]),
+        ];
+        let words = words(heading);
+        let near = |name: &&str| {
+            words.iter().any(|word| strsim::normalized_damerau_levenshtein(word, name) >= 0.75)
+        };
+        properties
+            .iter()
+            .find(|(_, lacks, names)| *lacks && names.iter().any(near))
+            .map(|found| found.0)
     }
 
     /// The service to simulate, if the profile has a time. That is exponential, or with a standard
