@@ -8,6 +8,7 @@ use odem::Network;
 use slackline::data::{Synth, Trace};
 use slackline::scenario::{Overrides, Scenario};
 use slackline::study::{self, PolicyResult, Settings};
+use std::cell::Cell;
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -151,17 +152,22 @@ fn peers() {
                 |all| odem_calendar::share_on_time(rate, all, customers),
             ))
         };
-        let [peer, own] = race(5, [&peer, &|| library(&scenario, settings)]);
         let arguments: Vec<f64> =
             deadlines.iter().flat_map(|all| [rate].into_iter().chain(*all)).collect();
-        let slow = simpy(1e5, &arguments)
-            .inspect(|&(_, figure)| agrees(figure))
-            .map_or(f64::NAN, |(each, _)| each * customers as f64);
+        // SimPy times itself, so that starting Python does not count.
+        let slow = Cell::new(f64::NAN);
+        let python = || {
+            if let Some((each, figure)) = simpy(1e5, &arguments) {
+                agrees(figure);
+                slow.set(slow.get().min(each * customers as f64));
+            }
+        };
+        let [peer, own, _] = race(5, [&peer, &|| library(&scenario, settings), &python]);
         println!(
             "{:16} {peer:6.2} s {:15.2}x {:13.0}x",
             format!("{name} {policy} {rate}"),
             peer / own,
-            slow / own
+            slow.get() / own
         );
     }
 }

@@ -131,11 +131,8 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
     Folder::check(&out)?;
     if args.target == 0.0 || args.deadline == Time::ZERO {
         return Err("--deadline and --target must be above zero".into());
-    } else if let Some(path) = args.scenario.as_ref().filter(|path| path.symlink_metadata().is_ok())
-    {
-        return Err(
-            format!("{} exists already; give --scenario another name", path.display()).into()
-        );
+    } else if let Some(path) = &args.scenario {
+        super::require_new(path, "--scenario")?;
     }
     let latencies = Arc::new(Latencies::read(&args.latencies, &args.reading.reading())?);
     let label = args.label(&latencies)?;

@@ -22,10 +22,8 @@ pub(super) fn import(args: &ImportArgs) -> Result<(), Failure> {
     let name = file_name(&args.file.file_stem().unwrap_or_default().to_string_lossy());
     let path = args.out.clone().unwrap_or_else(|| format!("{name}.toml").into());
     let printed = path == Path::new("-");
-    if !printed && path.symlink_metadata().is_ok() {
-        return Err(
-            format!("{} exists already; give another name with --out", path.display()).into()
-        );
+    if !printed {
+        super::require_new(&path, "--out")?;
     }
     let imported = scenario::import(&args.file)?;
     Scenario::parse(&imported.text, &path, &Overrides::default())?;

@@ -81,6 +81,16 @@ fn say(text: impl Display) {
     print(printable(&text.to_string()).as_bytes());
 }
 
+/// Refuses to overwrite what stands at the `path` that `flag` names.
+fn require_new(path: &std::path::Path, flag: &str) -> Result<(), Failure> {
+    match path.symlink_metadata() {
+        Ok(_) => {
+            Err(format!("{} exists already; give another name with {flag}", path.display()).into())
+        }
+        Err(_) => Ok(()),
+    }
+}
+
 fn warn(text: impl Display) {
     writeln!(std::io::stderr(), "{}", printable(&text.to_string())).ok();
 }

@@ -28,11 +28,8 @@ pub(super) fn new(args: &NewArgs) -> Result<(), Failure> {
     let path = args.out.as_deref().unwrap_or(Path::new(name));
     if path == Path::new("-") {
         say(text);
-    } else if path.symlink_metadata().is_ok() {
-        return Err(
-            format!("{} exists already; give another name with --out", path.display()).into()
-        );
     } else {
+        super::require_new(path, "--out")?;
         write_file(path, |file| file.write_all(text.as_bytes()))?;
         say(format_args!("Wrote {0}. Run it with: slackline run {0}\n", path.display()));
     }
