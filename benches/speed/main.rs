@@ -69,7 +69,7 @@ fn queues() {
         let customers =
             experiment.model.workflows[0].instance_limit() * u64::from(experiment.replications);
         let [peer, one, two, ahead, calendar] = race(
-            5,
+            15,
             [
                 &|| {
                     assert!(

@@ -89,6 +89,17 @@ fn is_value(cell: &str) -> bool {
         || dated()
 }
 
+/// Whether a cell says that a call got no reply.
+pub(super) fn is_lost(cell: &str) -> bool {
+    ["timeout", "timedout", "error", "failed", "inf", "infinity"]
+        .contains(&words(cell).concat().as_str())
+}
+
+/// Whether a cell stands in for a value.
+fn is_no_value(cell: &str) -> bool {
+    is_lost(cell) || ["nan", "na", "null", "div0"].contains(&words(cell).concat().as_str())
+}
+
 /// Whether a row gives the units of the headings above it.
 pub(super) fn is_units(cells: &[&str]) -> bool {
     let is_unit = |cell: &&str| words(cell).len() == 1 && unit_in(cell).is_some();
@@ -194,7 +205,16 @@ impl Dialect {
                 count == row.len() || row.len() >= width && (separator != b' ' || 2 * count > width)
             }
         };
-        let first = rows.iter().position(is_row)?;
+        let valued = rows.iter().position(is_row)?;
+        // The first calls may have timed out, and so have no value to show that they are rows.
+        let lacks_values = |row: &&Vec<&str>| {
+            row.len() == rows[valued].len()
+                && rows[valued]
+                    .iter()
+                    .zip(*row)
+                    .all(|(below, cell)| !is_value(below) || is_no_value(cell))
+        };
+        let first = valued - rows[..valued].iter().rev().take_while(lacks_values).count();
         let above = first.checked_sub(1).map(|index| &rows[index]).filter(|row| row.len() >= width);
         let (lines, (bytes, _)) = sample[first];
         let header = match rows[..first] {

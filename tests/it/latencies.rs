@@ -33,6 +33,8 @@ fn every_format_gives_the_same_four_calls() {
         ),
         ("id,response_time,ok\n,ms,\n1,10.0,yes\n2,20,yes\n3,,no\n4,\"1,500.0\",yes\n", None),
         ("latency_ms\n10\n20\ntimeout\n1 500\n", None),
+        ("timeout\n10\n20\n1500\n", Some("ms")),
+        ("label,latency_ms\na,timeout\na,10\na,20\na,1500\n", None),
         ("latency_ms,error\n10,NA\n20,None\n30,reset\n1500,nan\n", None),
         ("latency_ms,HTTP status code\n10,200\n20,200\n30,503\n1500,200\n", None),
         ("Latency (\u{fffd}s);errors\n10000;0\n20000;0\n30000;1\n1500000;0\n", None),

@@ -193,15 +193,11 @@ impl Columns {
     /// The nanoseconds of a row, and whether a reply came.
     fn call(&self, row: &Row, unit: &Result<f64, String>) -> Result<(f64, bool), Error> {
         let (cell, succeeded) = (row.text(self.time), self.succeeded(row)?);
-        let lost = || {
-            ["timeout", "timedout", "error", "failed", "inf", "infinity"]
-                .contains(&words(cell).concat().as_str())
-        };
         match row.number(self.time) {
             Ok(time) if time >= 0.0 => {
                 Ok((time * unit.as_ref().map_err(|message| row.error(message))?, succeeded))
             }
-            _ if !succeeded || lost() => Ok((0.0, false)),
+            _ if !succeeded || dialect::is_lost(cell) => Ok((0.0, false)),
             Ok(_) => Err(row.unexpected(self.time, "a time that is not negative (or `timeout`)")),
             Err(error) => parse_duration(cell)
                 .ok()
