@@ -74,6 +74,7 @@ impl Calls<'_> {
     }
 
     /// `due` is `NEVER` for a visit that needs no timer. One that is `alone` has no open siblings.
+    /// `rank` is the instance's.
     #[inline(always)]
     pub fn watch(
         &mut self,

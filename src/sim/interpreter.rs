@@ -123,7 +123,7 @@ impl<'a> Interpreter<'a> {
                         waiter,
                         visit,
                         if timed { opening.due.max(start) } else { Time::NEVER },
-                        rank,
+                        self.program.ranks.instance(instance.workflow, instance.number),
                         instance.tokens == 1,
                     );
                 }

@@ -39,6 +39,23 @@ fn is_the_same_ahead(text: &str) -> bool {
     ahead == calendar || ahead.overflowed && calendar.overflowed
 }
 
+/// Running ahead changes which slots instances get, and so whose old timers they would meet.
+#[test]
+fn an_instance_is_not_escalated_in_the_turn_of_one_that_has_ended() {
+    assert!(is_the_same_ahead(
+        "seed = 168
+         warmup = 6
+         services.s0.time = 0
+         services.s1 = { time = { samples = [0, 2] }, servers = 1, failure = 0 }
+         services.s4 = { time = { samples = [1, 0] }, failure = 0 }
+         activities.a0 = { services = ['s1'], compensation = 7, persistence = 0.0 }
+         activities.a1 = { services = ['s0'], compensation = 7, persistence = 0.1 }
+         workflows.w0 = { flow = { dag = { a = { flow = 's4' }, b = { flow = 'a0' }, c = { flow = 's0', after = ['a'] }, d = { flow = 's0', after = ['a', 'b'] } } }, arrivals = { closed = { clients = 3, think = 1 } }, instances = 13, deadline = 7 }
+         workflows.w1 = { flow = { xor = [{ p = 0.3, flow = 's0' }, { p = 0.7, flow = { loop = { flow = 's4', repeat = 0.4 } } }] }, arrivals = { every = 2 }, instances = 1, deadline = 2 }
+         policies.p = { activities.a0.invoke.schedule = [0], invoke = 'first', losers = 'run', deadlines = { given = { a0 = 2, a1 = 4 } }, slack = 'none' }"
+    ));
+}
+
 #[test]
 fn instances_that_wait_for_a_turn_are_unfinished_when_the_run_is_cut() {
     let tally = tally(

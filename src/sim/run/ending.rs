@@ -1,11 +1,12 @@
 //! What follows the end of a visit: the instance moves on, is escalated, or ends.
 
 use super::Run;
-use crate::engine::Time;
+use crate::engine::{Time, When};
 use crate::model::Arrivals;
 use crate::sim::Error;
 use crate::sim::call::{Closed, Waiter};
 use crate::sim::instance::{Instance, Outcome};
+use crate::sim::rank::Class;
 
 /// How often closed-loop clients may start over without time passing, beyond once each.
 const SPINS: u32 = 1_000;
@@ -37,10 +38,12 @@ impl Run<'_, '_> {
     }
 
     #[inline(never)]
-    pub(super) fn ring(&mut self, slot: u32, now: Time) {
+    pub(super) fn ring(&mut self, slot: u32, when: When) {
         let Instance { workflow, number, .. } = self.instances[slot];
-        if let Some(step) =
-            self.interpreter.calls.ring(slot, now, self.program.ranks.instance(workflow, number))
+        let (now, rank) = (when.time(), self.program.ranks.instance(workflow, number));
+        // An earlier instance in this slot may have left a timer for the same instant, out of turn.
+        if when == Class::Deadline.at(now, rank)
+            && let Some(step) = self.interpreter.calls.ring(slot, now, rank)
         {
             self.remove(slot, step, now, Outcome::Escalated);
         }

@@ -220,7 +220,7 @@ impl Run<'_, '_> {
                 Event::Timeout(visit, attempt) => calls.time_out(visit, attempt, now),
                 Event::Deadline(slot, time) => {
                     if calls.guards[slot as usize].timer == time {
-                        self.ring(slot, now);
+                        self.ring(slot, when);
                     }
                     None
                 }
