@@ -1,6 +1,6 @@
 //! Visits and their calls, event by event.
 
-use super::call::{AT_STATION, Call, Closed, Open, Opening, Reply, UNSENT, Visit, Waiter};
+use super::call::{AT_STATION, Call, Closed, Open, Opening, Reply, Visit, Waiter};
 use super::client::Clients;
 use super::escalation::Guard;
 use super::event::{Event, Packed};
@@ -24,7 +24,7 @@ pub(super) struct Calls<'a> {
     pub visits: Slab<Visit<'a>>,
     pub calls: Slab<Call>,
     /// Each visit's calls, by attempt. It is kept only if calls can be `taken_back`.
-    launched: Vec<Vec<Handle>>,
+    pub launched: Vec<Vec<Handle>>,
     taken_back: bool,
     /// Whether a call is dropped when it would start after its deadline.
     drops_expired: bool,
@@ -337,7 +337,7 @@ impl<'a> Calls<'a> {
     }
 
     #[inline(always)]
-    fn close(&mut self, index: u32, now: Time, reply: Reply) -> Closed {
+    pub fn close(&mut self, index: u32, now: Time, reply: Reply) -> Closed {
         if self.taken_back {
             let mut calls = std::mem::take(&mut self.launched[index as usize]);
             if self.program.policy.losers != Losers::Run
@@ -359,25 +359,9 @@ impl<'a> Calls<'a> {
         closed
     }
 
-    /// Removes those of `calls` that the policy removes. Waiting calls go first, so that none takes
-    /// the server of another. Work that ends at this very instant is left to reply.
-    fn abandon(&mut self, calls: &[Handle], now: Time) {
-        for &call in calls {
-            if self.calls.holds(call) && !self.has_started(call.index()) {
-                self.remove(call.index(), now);
-            }
-        }
-        for &handle in calls.iter().filter(|_| self.program.policy.losers == Losers::Abort) {
-            if self.calls.holds(handle) && !self.ends_at(handle.index(), now) {
-                self.remove(handle.index(), now);
-                self.sweep();
-            }
-        }
-    }
-
     /// Counts a call that leaves, finished or not, and hands its server on.
     #[inline(always)]
-    fn retire(&mut self, index: u32, now: Time) {
+    pub fn retire(&mut self, index: u32, now: Time) {
         let Call { site, pool, entered, started, phase, .. } = self.calls[index];
         if started == AT_STATION {
             return self.leave_station(index, now);
@@ -403,66 +387,5 @@ impl<'a> Calls<'a> {
             Event::Job(station, job, bits) => self.stations.is_timer(station, job, bits),
             Event::Turn(_) | Event::Arrival(_) | Event::Tick(_) => true,
         });
-    }
-
-    #[inline(always)]
-    pub fn is_open(&self, visit: Open) -> bool {
-        match visit {
-            Open::Single(call) => self.calls.holds(call),
-            Open::Visit(visit) => self.visits.holds(visit),
-        }
-    }
-
-    /// Removes a visit's calls that have not started; or, `in_service`, all that is left of it.
-    #[inline(always)]
-    pub fn cancel(&mut self, visit: Open, in_service: bool, now: Time) {
-        let remove = |this: &mut Self, call: Handle| {
-            if this.calls.holds(call) && (in_service || !this.has_started(call.index())) {
-                this.remove(call.index(), now);
-            }
-        };
-        match visit {
-            Open::Single(call) => remove(self, call),
-            Open::Visit(visit) if self.visits.holds(visit) => {
-                for attempt in 0..self.launched[visit.index() as usize].len() {
-                    remove(self, self.launched[visit.index() as usize][attempt]);
-                }
-                if in_service {
-                    self.close(visit.index(), now, Ok(now));
-                }
-            }
-            Open::Visit(_) => {}
-        }
-    }
-
-    #[inline(never)]
-    fn remove(&mut self, call: u32, now: Time) {
-        let Call { pool, started, response, .. } = self.calls[call];
-        if started == UNSENT {
-            return self.calls.remove(call);
-        }
-        if let Some(pool) = self.pools.get_mut(pool as usize) {
-            pool.clear_by = pool.clear_by - (response.time() - (now - started));
-        }
-        self.retire(call, now);
-    }
-
-    /// Ends everything at `now`, counting the work done so far. Returns the tokens that were waiting.
-    pub fn cut(&mut self, now: Time) -> Vec<Waiter> {
-        let mut waiters = Vec::new();
-        for call in self.calls.live() {
-            waiters.extend(Some(self.calls[call].waiter).filter(|waiter| waiter.instance != NONE));
-            self.remove(call, now);
-        }
-        while let Some((_, event)) = self.calendar.pop_before(When::LAST) {
-            if let Event::Turn(waiter) = event.unpack() {
-                waiters.push(waiter);
-            }
-        }
-        self.stations.restart(now);
-        waiters.extend(
-            self.visits.live().into_iter().map(|visit| self.close(visit, now, Ok(now)).waiter),
-        );
-        waiters
     }
 }

@@ -24,6 +24,7 @@ mod pool;
 mod program;
 mod race;
 mod rank;
+mod removal;
 mod run;
 mod run_ahead;
 mod sampler;
