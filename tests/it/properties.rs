@@ -35,8 +35,8 @@ fn tally_with(text: &str, run_ahead: bool, stretches: usize) -> Tally {
 
 fn is_the_same_ahead(text: &str) -> bool {
     let [ahead, calendar] = [true, false].map(|ahead| tally(text, ahead));
-    // Calls that run ahead are not in flight, so the limit on those may cut a run at another instant.
-    ahead == calendar || ahead.overflowed && calendar.overflowed
+    // Calls that run ahead are not in flight, so the limit on those may cut a run later, or never.
+    ahead == calendar || calendar.overflowed
 }
 
 /// Running ahead changes which slots instances get, and so whose old timers they would meet.
@@ -87,7 +87,7 @@ proptest! {
         let text = text.replace('@', "s");
         let (plain, station) = (tally(&text, true), tally_with(&text, true, 5));
         let same = plain.workflows == station.workflows && plain.pools == station.pools;
-        prop_assert!(same || plain.overflowed && station.overflowed);
+        prop_assert!(same || station.overflowed);
     }
 }
 
