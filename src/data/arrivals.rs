@@ -57,9 +57,11 @@ fn headed(table: &Table, starts: &[&str], others: &[&str]) -> Vec<usize> {
 
 /// The columns of a day and of a time of day, if `column` is one of such a pair.
 fn day_and_clock(table: &Table, column: usize, others: &[&str]) -> Option<(usize, usize)> {
-    let only = |starts: &[&str]| match headed(table, starts, others)[..] {
-        [found] => Some(found).filter(|&found| found != column),
-        _ => None,
+    // The plain heading goes first, so that `timezone` or a weekday leaves no doubt.
+    let only = |starts: &[&str]| {
+        let found = headed(table, starts, others);
+        let partner = table.column(starts[0]).or((found.len() == 1).then(|| found[0]));
+        partner.filter(|&partner| partner != column)
     };
     match headed(table, &["date", "day"], &[]).contains(&column) {
         true => Some((column, only(&["time", "clock"])?)),

@@ -139,6 +139,17 @@ fn requests_are_read_alike_however_their_days_and_units_are_written() {
 }
 
 #[test]
+fn a_day_and_its_time_are_joined_beside_columns_with_like_headings() {
+    for text in [
+        "date,time,timezone\n2024-01-31,10:00,UTC\n2024-02-01,09:00,UTC\n",
+        "Date,Day,Start Time\n2024-01-31,Wed,10:00\n2024-02-01,Thu,09:00\n",
+    ] {
+        let read = Requests::read(&Sandbox::new().write("r.csv", text), &Default::default());
+        assert_eq!(read.unwrap().list[1].arrival.secs(), 23.0 * 3600.0, "{text}");
+    }
+}
+
+#[test]
 fn requests_keep_their_own_durations_and_classes() {
     let sandbox = Sandbox::new();
     sandbox.write("r.csv", "class;end (s);duration (ms)\nb;15;4000\na;12;2000\na;21;1000\n");
