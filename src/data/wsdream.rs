@@ -110,8 +110,10 @@ struct Parser {
     line: u64,
     /// The rows of a matrix so far.
     rows: u32,
-    /// Whether a matrix's next row numbers its services, and whether its first column numbers its users.
-    labelled: (bool, bool),
+    /// Whether a matrix's next row numbers its services.
+    numbers_services: bool,
+    /// Whether its first column numbers its users.
+    numbers_users: bool,
 }
 
 const USUAL_COLUMNS: [usize; 4] = [0, 1, 2, 3];
@@ -138,6 +140,11 @@ pub(super) fn named_columns(header: &[String]) -> Option<[usize; 4]> {
     }
 }
 
+/// The number of a user, a service or a slice, also if it is written as `3.0`.
+fn whole_number(cell: &str) -> Option<u32> {
+    dialect::number(cell).filter(|&n| f64::from(n as u32) == n).map(|n| n as u32)
+}
+
 /// Whether `cells` count up from 0 or 1, as the labels of a matrix do.
 fn counts_up<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
     let numbers: Vec<_> = cells.map(|cell| cell.parse::<usize>().ok()).collect();
@@ -153,7 +160,7 @@ impl Parser {
         let named = named_columns(header).filter(|columns| !run_on || !columns.is_sorted());
         let sample = rows.split(['\n', '\r']).filter(|line| !dialect::is_blank(line)).take(20);
         let sample: Vec<_> = sample.map(|line| dialect::cells(line, dialect.separator)).collect();
-        let whole = |cell: &&str| dialect::number(cell).is_some_and(|n| f64::from(n as u32) == n);
+        let whole = |cell: &&str| whole_number(cell).is_some();
         let numbered =
             |row: &&Vec<&str>| row.len() > 1 && row[..row.len().min(4) - 1].iter().all(whole);
         let mostly_numbered = 2 * sample.iter().filter(numbered).count() >= sample.len();
@@ -183,7 +190,7 @@ impl Parser {
 
         let users =
             sample.iter().skip(numbers_services.into()).filter_map(|row| row.first().copied());
-        let labelled = (numbers_services, counts_up(users));
+        let numbers_users = counts_up(users);
         let width = if layout == Layout::Records && named.is_none() { 4 } else { dialect.width };
         let (separator, line) = (dialect.separator, dialect.skipped.1);
         Ok(Parser {
@@ -195,7 +202,8 @@ impl Parser {
             unit,
             line,
             rows: 0,
-            labelled,
+            numbers_services,
+            numbers_users,
         })
     }
 
@@ -229,7 +237,7 @@ impl Parser {
         }
         let cells = dialect::cells(line, self.separator);
         if self.layout == Layout::Matrix {
-            if std::mem::take(&mut self.labelled.0) {
+            if std::mem::take(&mut self.numbers_services) {
                 return Ok(());
             } else if cells.len() != self.width {
                 return Err(format!(
@@ -238,7 +246,7 @@ impl Parser {
                     self.width
                 ));
             }
-            for (service, cell) in (0..).zip(&cells[self.labelled.1.into()..]) {
+            for (service, cell) in (0..).zip(&cells[self.numbers_users.into()..]) {
                 self.builder.add([self.rows, service, 0], micros(cell, self.unit)?)?;
             }
             self.rows += 1;
@@ -252,10 +260,9 @@ impl Parser {
         }
         let whole = |index: usize| {
             let cell = cells[self.columns[index]];
-            let number =
-                dialect::number(cell).filter(|&n| f64::from(n as u32) == n).map(|n| n as u32);
+
             let kind = ["user", "service", "slice"][index];
-            number.ok_or_else(|| {
+            whole_number(cell).ok_or_else(|| {
                 format!("expected the number of a {kind}, found `{}`", excerpt(cell))
             })
         };

@@ -100,11 +100,12 @@ impl<'a> Interpreter<'a> {
         let draw = draw(instance, &self.words, step.round);
         let mut opening =
             Opening { start, due: Time::NEVER, site: step.site, draw, phase: instance.phase };
-        let rank = || self.program.ranks.instance(instance.workflow, instance.number) | step.rank;
+        let instance_rank = || self.program.ranks.instance(instance.workflow, instance.number);
         let waiter = Waiter { instance: slot, step: node };
         let reply = match step.mode {
             Mode::Calendar { single } => {
-                let rank = rank();
+                let instance_rank = instance_rank();
+                let rank = instance_rank | step.rank;
                 opening.due = self.due(instance, step, start);
                 // Tokens take their steps in rising order, except that a dag's may not. And a deadline
                 // that is due now comes before the entry, also one of another branch.
@@ -123,14 +124,14 @@ impl<'a> Interpreter<'a> {
                         waiter,
                         visit,
                         if timed { opening.due.max(start) } else { Time::NEVER },
-                        self.program.ranks.instance(instance.workflow, instance.number),
+                        instance_rank,
                         instance.tokens == 1,
                     );
                 }
                 return None;
             }
             Mode::Turn { .. } => {
-                let when = Class::Arrival.at(start, rank());
+                let when = Class::Arrival.at(start, instance_rank() | step.rank);
                 self.calls.calendar.push(when, Event::Turn(waiter).pack());
                 return None;
             }

@@ -52,6 +52,7 @@ pub(super) fn modes(
     let mut workflows: Vec<_> = (0..model.workflows.len()).map(steps).collect();
     if ahead {
         let mut entrances = vec![Entrances::default(); model.pools.len()];
+        workflows.iter_mut().for_each(Steps::time_deadlines);
         let streams = workflows.iter().filter(|steps| !steps.workflow.arrivals.is_alone());
         streams.for_each(|steps| steps.count_entrances(&mut entrances));
         while workflows.iter_mut().any(|steps| steps.tie_forks(&mut entrances)) {}
@@ -79,7 +80,7 @@ pub(super) fn apart(model: &Model, modes: &[Vec<Mode>], ahead: bool) -> Vec<bool
 #[derive(Clone, Copy, Default)]
 struct Entrances {
     all: usize,
-    /// Those that are a workflow's first step and make one call, and so enter as instances arrive.
+    /// Those that are a workflow's first step, and so enter as instances arrive.
     on_arrival: usize,
     /// Whether the calls of any cannot be settled as they enter.
     unsettled: bool,
@@ -111,33 +112,35 @@ struct Steps<'a> {
 impl<'a> Steps<'a> {
     fn new(model: &'a Model, policy: &'a Policy, index: usize, managed: &'a [bool]) -> Self {
         let workflow = &model.workflows[index];
-        let (modes, timed, forks) = Default::default();
-        let mut steps = Steps { model, workflow, index, policy, managed, modes, timed, forks };
-        let all = 0..workflow.steps().len();
+        let (count, (modes, forks)) = (workflow.steps().len(), Default::default());
+        let timed = vec![false; count];
+        let steps = Steps { model, workflow, index, policy, managed, modes, timed, forks };
         let single = |step| steps.single(step).map_or(NONE, |single| single as u32);
-        steps.modes = all.clone().map(|step| Mode::Calendar { single: single(step) }).collect();
-        let Some(deadlines) = &policy.deadlines[index] else {
-            return Steps { timed: vec![false; all.len()], ..steps };
-        };
-        let at_deadline = policy.removal == Removal::AtDeadline;
+        let modes = (0..count).map(|step| Mode::Calendar { single: single(step) }).collect();
+        Steps { modes, ..steps }
+    }
+
+    /// Marks the steps whose deadlines cannot be settled ahead, whatever their pools.
+    fn time_deadlines(&mut self) {
+        let Some(deadlines) = &self.policy.deadlines[self.index] else { return };
+        let at_deadline = self.policy.removal == Removal::AtDeadline;
         // Whether a call without work is in time can hang on the order of deadlines at one instant.
         let settles = |step| {
-            steps.single(step).is_some()
-                && (!at_deadline || steps.called(step)[0].pool.is_none() || steps.takes_time(step))
+            self.single(step).is_some()
+                && (!at_deadline || self.called(step)[0].pool.is_none() || self.takes_time(step))
         };
-        steps.timed = all.map(|step| !settles(step)).collect();
-        steps.forks = outermost_forks(workflow.flow());
-        for fork in steps.forks.clone() {
+        self.timed = (0..self.modes.len()).map(|step| !settles(step)).collect();
+        self.forks = outermost_forks(self.workflow.flow());
+        for fork in self.forks.clone() {
             // Branches that can only be lost at one shared deadline need not know of each other.
             let shared = deadlines.fixed(fork.start).filter(|_| at_deadline);
             let alike = |step: usize| {
-                !steps.timed[step] && deadlines.fixed(step) == shared && steps.always_replies(step)
+                !self.timed[step] && deadlines.fixed(step) == shared && self.always_replies(step)
             };
             if shared.is_none() || !fork.clone().all(alike) {
-                steps.timed[fork].fill(true);
+                self.timed[fork].fill(true);
             }
         }
-        steps
     }
 
     fn is_ruled(&self, step: usize) -> bool {
@@ -204,8 +207,11 @@ impl<'a> Steps<'a> {
     fn tie_forks(&mut self, entrances: &mut [Entrances]) -> bool {
         let (alone, mut changed) = (self.workflow.arrivals.is_alone(), false);
         for fork in self.forks.clone() {
+            if self.timed[fork.start] {
+                continue;
+            }
             let pools: Vec<usize> = fork.clone().flat_map(|step| self.pools(step)).collect();
-            if !self.timed[fork.start] && pools.iter().any(|&p| alone || entrances[p].unsettled) {
+            if pools.iter().any(|&p| alone || entrances[p].unsettled) {
                 pools.iter().for_each(|&pool| entrances[pool].unsettled |= !alone);
                 self.timed[fork].fill(true);
                 changed = true;

@@ -1,7 +1,6 @@
 //! The figures of one replication.
 
-use crate::model::Pool;
-use crate::model::{Model, Workflow};
+use crate::model::{Model, Pool, Workflow};
 use crate::plan::{Plan, WorkflowPlan};
 use crate::sim::{CallTally, Outcome, Tally, WorkflowTally};
 use crate::stats::Ratio;

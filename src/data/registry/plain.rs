@@ -20,8 +20,9 @@ pub(super) fn table_profiles(path: &Path) -> Result<Vec<Profile>, Error> {
     let time = headings.iter().find(|heading| TIMES.contains(&property(heading).concat().as_str()));
     let unit = time.and_then(|time| words(time).into_iter().find(|word| unit_in(word).is_some()));
     if let Some(unit) = unit
-        && let Some(deviation) =
-            headings.iter_mut().find(|one| is_deviation(one) && unit_in(one).is_none())
+        && let Some(deviation) = headings
+            .iter_mut()
+            .find(|one| is_deviation(&property(one).concat()) && unit_in(one).is_none())
     {
         *deviation += &format!(" ({unit})");
     }

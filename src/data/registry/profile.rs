@@ -47,9 +47,9 @@ pub(super) fn property(key: &str) -> Vec<String> {
 
 pub(super) const TIMES: [&str; 3] = ["time", "responsetime", "latency"];
 
-pub(super) fn is_deviation(key: &str) -> bool {
-    let name = property(key).concat();
-    let rest = TIMES.iter().find_map(|time| name.strip_prefix(time)).unwrap_or(&name);
+/// Whether the words of a [`property`], run together, name the deviation of its time.
+pub(super) fn is_deviation(name: &str) -> bool {
+    let rest = TIMES.iter().find_map(|time| name.strip_prefix(time)).unwrap_or(name);
     ["sd", "std", "stdev", "stddev", "standarddeviation"].contains(&rest)
 }
 
@@ -80,7 +80,7 @@ impl Profile {
             name if TIMES.contains(&name) => {
                 self.time = Some(seconds().map(Time::secs).map_err(wrong)?)
             }
-            _ if is_deviation(key) => {
+            name if is_deviation(name) => {
                 self.time_sd = Some(seconds().map(Time::secs).map_err(wrong)?)
             }
             "cost" | "price" => {
