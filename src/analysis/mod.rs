@@ -5,6 +5,7 @@ mod law;
 mod load;
 mod network;
 mod schedule;
+mod tail;
 mod timeline;
 
 pub use completion::{Completion, Waiting, chance_on_grid, chance_within, leverage, reach};
@@ -12,4 +13,5 @@ pub use law::{Law, replies, round_tick};
 pub use load::{Load, loads};
 pub use network::{Calls, Fold, Network, Station, distances, erlang_c, fold, mean_time};
 pub use schedule::{Candidate, Candidates, Expected};
+pub use tail::Work;
 pub use timeline::{Span, Timeline};

@@ -4,7 +4,7 @@
 //! give each pool its arrivals, which are taken to be Poisson, and no instance is taken to be lost.
 
 use super::Timeline;
-use crate::model::{Arrivals, Distribution, Flow, Model};
+use crate::model::{Arrivals, Distribution, Flow, Model, Service};
 
 /// The calls that a visit makes: each service by its index in the model, with the chance that it is
 /// called. The visit is timed by the first.
@@ -28,6 +28,8 @@ pub struct Network {
     pub stations: Vec<Vec<Station>>,
     /// Why those times are not exact, if they are not.
     pub approximation: Option<&'static str>,
+    /// What the model has that the formulas leave out, if anything. The times then mean little.
+    pub unmodelled: Option<&'static str>,
 }
 
 /// The calls that one service sends to a pool: their rate, and the mean and mean square of their work.
@@ -130,7 +132,7 @@ impl Network {
         let approximation = shared
             .then_some("shared agents follow the paper's rule")
             .or_else(|| approximation(model, calls, &classes));
-        Network { stations: stations.collect(), approximation }
+        Network { stations: stations.collect(), approximation, unmodelled: unmodelled(model) }
     }
 }
 
@@ -165,19 +167,38 @@ fn approximation(
             workflows().any(|workflow| workflow.flow().forks()),
             "instances are taken to leave a join as a Poisson stream",
         ),
-        (
-            model.pools.iter().any(|pool| pool.waiting_room.is_some()),
-            "waiting rooms are taken to have no limit",
-        ),
-        (
-            model
-                .services
-                .iter()
-                .any(|s| s.failure > 0.0 || !s.changes.is_empty() || s.time.recorded().is_some()),
-            "every call is taken to reply, as its service does at first",
-        ),
     ];
     reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+}
+
+fn unmodelled(model: &Model) -> Option<&'static str> {
+    // Every field is named, so that a new one cannot pass for harmless.
+    let of_service = |service: &Service| {
+        let Service {
+            time,
+            failure,
+            error,
+            sandbox,
+            changes,
+            name: _,
+            own_time: _,
+            pool: _,
+            cost: _,
+            error_time: _,
+            compensation: _,
+            estimate: _,
+        } = service;
+        let reasons = [
+            (*failure > 0.0 || *error > 0.0 || super::replies(time).1 < 1.0, "calls that fail"),
+            (sandbox.is_some(), "cold starts"),
+            (!changes.is_empty(), "services that change"),
+        ];
+        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    };
+    let rooms = model.pools.iter().any(|pool| pool.waiting_room.is_some());
+    let whole =
+        rooms.then_some("waiting rooms").or((!model.disruptions.is_empty()).then_some("faults"));
+    whole.or_else(|| model.services.iter().find_map(of_service))
 }
 
 /// How a block of branches is folded into one mean time.

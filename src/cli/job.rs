@@ -3,7 +3,7 @@
 use super::args::{ScaleArgs, StudyArgs};
 use super::{Failure, reproduce, say, warn};
 use crate::data::read_text;
-use crate::report::{Folder, Units, Written, printable};
+use crate::report::{BUILD, Folder, Units, VERSION, Written, printable};
 use crate::scenario::{self, Overrides, Scenario, unknown};
 use crate::study::{self, PointResult, Settings, Shard};
 use indexmap::IndexSet;
@@ -17,7 +17,7 @@ use std::time::Duration;
 /// The file of a shard's units.
 pub(super) const UNITS: &str = "units.bin";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Source {
     File { path: PathBuf, text: String, vary: Vec<String> },
@@ -85,8 +85,9 @@ impl Job {
         Ok(scenarios)
     }
 
-    /// Units can stand in for each other if this is the same. Where files are does not matter.
-    pub fn fingerprint(&self, scenarios: &[Scenario]) -> String {
+    /// Units of one build can stand in for each other if this is the same. Where files are does not
+    /// matter. `version` is that of the Slackline that runs them.
+    pub fn fingerprint(&self, scenarios: &[Scenario], version: &str) -> String {
         let part = |one: &Scenario| {
             let digests: Vec<_> = one.inputs.iter().map(|input| &input.sha256).collect();
             // The order of the file's entries matters too, and JSON objects do not keep it.
@@ -104,12 +105,7 @@ impl Job {
             String::new()
         };
         let policies: std::collections::BTreeSet<_> = self.policies.iter().collect();
-        let all = json!([
-            env!("CARGO_PKG_VERSION"),
-            text,
-            policies,
-            scenarios.iter().map(part).collect::<Vec<_>>()
-        ]);
+        let all = json!([version, text, policies, scenarios.iter().map(part).collect::<Vec<_>>()]);
         Sha256::digest(all.to_string()).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
     }
 
@@ -119,7 +115,12 @@ impl Job {
         let known =
             scenarios.iter().flat_map(|one| &one.inputs).all(|input| input.sha256.is_some());
         let units = Units::open(
-            known.then(|| out.join(format!(".slackline-{}.units", self.fingerprint(scenarios)))),
+            known.then(|| {
+                out.join(format!(
+                    ".slackline-{}-{BUILD}.units",
+                    self.fingerprint(scenarios, VERSION)
+                ))
+            }),
             scale.shard.is_some(),
         );
         if units.count() > 0 {
@@ -148,7 +149,7 @@ impl Job {
         }
         let mut folder = Folder::open(out)?;
         folder.add(UNITS, |file| units.write(file))?;
-        folder.commit(json!({ "format": 1, "shard": shard, "fingerprint": self.fingerprint(scenarios), "job": self }))?;
+        folder.commit(json!({ "format": 1, "shard": shard, "fingerprint": self.fingerprint(scenarios, VERSION), "job": self }))?;
         units.close();
         say(format_args!(
             "Wrote shard {shard} to {}. Join all with: slackline merge DIR... --out DIR\n",

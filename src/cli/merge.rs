@@ -2,9 +2,9 @@
 
 use super::args::OutputArgs;
 use super::job::{Job, Source, UNITS, in_pool};
-use super::{Failure, reproduce, run};
+use super::{Failure, reproduce, run, warn};
 use crate::data::digest;
-use crate::report::{Folder, Units};
+use crate::report::{BUILD, Folder, Units};
 use crate::study::{Settings, Shard};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -34,15 +34,38 @@ struct Manifest {
     fingerprint: String,
     job: Job,
     slackline: String,
+    /// The first release did not state its build.
+    build: Option<String>,
     files: BTreeMap<String, String>,
 }
 
+impl Manifest {
+    fn is_of_this_build(&self) -> bool {
+        self.build.as_deref() == Some(BUILD)
+    }
+
+    /// The fingerprints of two builds need not agree, so their jobs are compared.
+    fn is_of_the_same_run(&self, other: &Manifest) -> bool {
+        let same = if self.build == other.build && self.slackline == other.slackline {
+            self.fingerprint == other.fingerprint
+        } else {
+            let [own, other] = [&self.job, &other.job];
+            own.source == other.source && own.set == other.set && own.policies == other.policies
+        };
+        same && self.shard.count == other.shard.count
+    }
+}
+
+/// Takes the shard's units as finished, unless another build made them.
 fn read(folder: &Path, units: &Units) -> Result<Manifest, String> {
     let manifest = fs::read(folder.join("manifest.json"))
         .ok()
         .and_then(|text| serde_json::from_slice::<Manifest>(&text).ok());
     let manifest =
         manifest.ok_or_else(|| format!("{} is not a finished shard", folder.display()))?;
+    if !manifest.is_of_this_build() {
+        return Ok(manifest);
+    }
     let whole = digest(&folder.join(UNITS)).ok().as_ref() == manifest.files.get(UNITS);
     let bytes = fs::read(folder.join(UNITS)).ok().filter(|_| whole);
     units.load(&bytes.ok_or_else(|| {
@@ -64,8 +87,8 @@ pub(super) fn merge(args: &MergeArgs) -> Result<(), Failure> {
         let (shard, name) = (own.shard, folder.display());
         if args.out.canonicalize().ok() == folder.canonicalize().ok() {
             return Err(format!("--out is the folder of shard {shard}; give another").into());
-        } else if own.fingerprint != first.fingerprint || shard.count != first.shard.count {
-            return Err(format!("shard {shard} in {name} does not match shard {} in {place}: their scenario, data, options or version differ", first.shard).into());
+        } else if !own.is_of_the_same_run(first) {
+            return Err(format!("shard {shard} in {name} does not match shard {} in {place}: their scenario, data or options differ", first.shard).into());
         } else if let Some(other) = seen.insert(shard.index, folder) {
             return Err(format!(
                 "shard {shard} is given twice: in {} and in {name}",
@@ -102,12 +125,27 @@ pub(super) fn merge(args: &MergeArgs) -> Result<(), Failure> {
     std::env::set_current_dir(&job.folder).ok();
     in_pool(args.output.threads, || {
         let mut scenarios = job.load()?;
-        if job.fingerprint(&scenarios) != first.fingerprint {
-            return Err(format!(
-                "the shards were made by Slackline {}, and it or a data file has changed since",
-                first.slackline
-            )
-            .into());
+        for (own, folder) in &all {
+            // The papers' scenarios are part of a build, and change with it.
+            let comparable = own.is_of_this_build() || matches!(job.source, Source::File { .. });
+            if comparable && job.fingerprint(&scenarios, &own.slackline) != own.fingerprint {
+                let (shard, name) = (own.shard, folder.display());
+                return Err(format!(
+                    "a data file has changed since shard {shard} in {name} was run"
+                )
+                .into());
+            }
+        }
+        let foreign = all.iter().filter(|(own, _)| !own.is_of_this_build());
+        let foreign: Vec<String> = foreign.map(|(own, _)| own.shard.to_string()).collect();
+        if !foreign.is_empty() {
+            warn(format_args!(
+                "note: another build of Slackline made {} of the {} shards ({}{}), so their units are run again",
+                foreign.len(),
+                all.len(),
+                foreign[..foreign.len().min(5)].join(", "),
+                if foreign.len() > 5 { ", ..." } else { "" }
+            ));
         }
         match job.source {
             Source::File { .. } => run::conclude(

@@ -8,7 +8,7 @@ use crate::plan::plan;
 use crate::report::{ClaimRow, Folder, Report, load_table};
 use crate::scenario::{Overrides, Scenario};
 use crate::stats::Verdict;
-use crate::study::{PointResult, Settings};
+use crate::study::{PointResult, PolicyResult, Settings};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -41,11 +41,12 @@ pub(super) fn run(args: &RunArgs, vary: &[String]) -> Result<ExitCode, Failure> 
             conclude(&mut scenarios[0], settings, &args.study.output, &out, args.events)?
         };
         units.close();
-        let mut judgements =
-            points.iter().flat_map(|point| &point.policies).flat_map(|policy| &policy.judgements);
-        Ok(ExitCode::from(u8::from(
-            args.require && judgements.any(|judged| judged.verdict != Verdict::Met),
-        )))
+        let fails = |policy: &PolicyResult| {
+            !policy.unstable.is_empty()
+                || policy.judgements.iter().any(|judged| judged.verdict != Verdict::Met)
+        };
+        let failed = args.require && points.iter().flat_map(|point| &point.policies).any(fails);
+        Ok(ExitCode::from(u8::from(failed)))
     })
 }
 

@@ -7,6 +7,9 @@ use std::ops::{Index, IndexMut};
 pub struct Handle(u64);
 
 impl Handle {
+    /// Refers to nothing.
+    pub const NONE: Handle = Handle(u64::MAX);
+
     #[inline(always)]
     fn new(index: u32, generation: u32) -> Handle {
         Handle(u64::from(generation) << 32 | u64::from(index))
@@ -85,7 +88,8 @@ impl<T> Slab<T> {
     /// Whether the item is still alive.
     #[inline(always)]
     pub fn holds(&self, handle: Handle) -> bool {
-        self.handle(handle.index()) == handle
+        let slot = self.slots.get(handle.index() as usize);
+        slot.is_some_and(|slot| Handle::new(handle.index(), slot.generation) == handle)
     }
 
     /// The most items that were ever alive at once.

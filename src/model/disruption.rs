@@ -1,6 +1,6 @@
 //! Faults that last for a while.
 
-use super::Model;
+use super::{Model, Workflow};
 use crate::engine::Time;
 
 /// A fault, from one instant of the run's clock until another.
@@ -62,6 +62,12 @@ impl Pace {
         self.0.iter().find(|one| (one.0..one.1).contains(&now)).map_or(1.0, |one| one.2)
     }
 
+    /// How much of `begin..end` passes at a speed of 0.
+    pub fn stopped(&self, begin: Time, end: Time) -> Time {
+        let stops = self.0.iter().filter(|one| one.2 == 0.0);
+        stops.fold(Time::ZERO, |sum, &(from, to, _)| sum + (end.min(to) - begin.max(from)))
+    }
+
     /// How long it takes, from `start`, to do what takes `work` at speed 1.
     pub fn stretch(&self, start: Time, mut work: Time) -> Time {
         let mut now = start;
@@ -81,7 +87,49 @@ impl Pace {
     }
 }
 
+/// A stretch of time in which a workflow that gives [`Workflow::recover_within`] may miss its target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outage {
+    /// The first arrival that a fault can catch before its deadline.
+    pub from: Time,
+    /// When the last of its faults is over.
+    pub over: Time,
+    /// When the workflow must have recovered.
+    pub until: Time,
+}
+
 impl Model {
+    /// The outages of `workflow`, in order. Those that would overlap are joined.
+    pub fn outages(&self, workflow: &Workflow) -> Vec<Outage> {
+        let Some(allowed) = workflow.recover_within else { return Vec::new() };
+        let exposed = workflow.deadline.unwrap_or_default() - Time(1);
+        let mut faults: Vec<&Disruption> = self.disruptions.iter().collect();
+        faults.sort_by_key(|fault| fault.from);
+        let mut outages: Vec<Outage> = Vec::new();
+        for fault in faults {
+            let own =
+                Outage { from: fault.from - exposed, over: fault.to, until: fault.to + allowed };
+            match outages.last_mut() {
+                Some(last) if own.from <= last.until => {
+                    *last = Outage {
+                        over: last.over.max(own.over),
+                        until: last.until.max(own.until),
+                        ..*last
+                    };
+                }
+                _ => outages.push(own),
+            }
+        }
+        outages
+    }
+
+    /// When the last fault is over, and the last change to a service is made.
+    pub fn last_change(&self) -> Time {
+        let changes = self.services.iter().flat_map(|service| &service.changes);
+        let ends = self.disruptions.iter().map(|fault| fault.to);
+        changes.map(|change| change.at).chain(ends).max().unwrap_or_default()
+    }
+
     fn pace(&self, factor: impl Fn(&Effect) -> Option<f64>) -> Pace {
         Pace::new(
             self.disruptions

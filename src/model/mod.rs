@@ -13,6 +13,7 @@ mod flow;
 mod generator;
 mod holdout;
 pub mod limits;
+mod period;
 mod recorded;
 mod selection;
 mod serving;
@@ -23,12 +24,13 @@ mod validate_experiment;
 pub use arrivals::{Arrivals, RateStep};
 pub use client::{Budget, Client, Delay, Hedge, Replicas, Retry};
 pub use deadlines::{Allocation, DeadlineSettings, Removal, Slack, Soft};
-pub use disruption::{Disruption, Effect, Pace};
+pub use disruption::{Disruption, Effect, Outage, Pace};
 pub use distribution::Distribution;
 pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
 pub use flow::{Flow, Task};
 pub use generator::Generator;
 pub use holdout::Half;
+pub use period::Period;
 pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
 pub use selection::{Breeding, Qos, Selecting, Selector};
 pub use serving::{AdmissionRule, Estimator, Order, Sandbox, Serving, Sharing};
@@ -223,6 +225,9 @@ pub struct Workflow {
     pub deadline: Option<Time>,
     /// The wanted share of instances on time.
     pub target: Option<f64>,
+    /// How soon after a fault it must do as well as before. Its target is then judged outside each
+    /// fault and this time after it.
+    pub recover_within: Option<Time>,
     /// Its rank where pools serve by priority; the highest goes first.
     pub priority: i64,
     /// The time that an answer takes to reach the client. The flow must end with a step of this
@@ -231,7 +236,8 @@ pub struct Workflow {
 }
 
 impl Workflow {
-    /// The number of instances that is measured where nothing else ends the arrivals.
+    /// The instances that are measured where nothing else ends the arrivals. A study measures at
+    /// least as many of a group of streams, and more where the answer needs them.
     pub const DEFAULT_INSTANCES: u64 = 10_000;
 
     /// A workflow of lone instances without a deadline. Each [`Flow::Step`] of `flow` holds the
@@ -250,6 +256,7 @@ impl Workflow {
             instances: None,
             deadline: None,
             target: None,
+            recover_within: None,
             priority: 0,
             answer_time: Time::ZERO,
         }
@@ -300,21 +307,6 @@ impl Model {
     /// Whether instances of `workflow` can delay each other, which makes them correlated.
     pub fn queues(&self, workflow: &Workflow) -> bool {
         !workflow.arrivals.is_alone() && self.services_of(workflow).any(|s| s.pool.is_some())
-    }
-
-    /// The other streams that share a pool with `workflow`, if it is a Poisson stream. It goes on
-    /// arriving while they are measured, or they would see a lighter load than was asked for.
-    pub fn sustained_for(&self, workflow: usize) -> Vec<usize> {
-        let own = &self.workflows[workflow];
-        if !matches!(own.arrivals, Arrivals::Poisson(_)) || own.duration.is_some() {
-            return Vec::new();
-        }
-        let pools = self.pools_of(own);
-        let shares = |other: &Workflow| {
-            let mut used = self.services_of(other).filter_map(|service| service.pool);
-            !other.arrivals.is_alone() && used.any(|pool| pools.binary_search(&pool).is_ok())
-        };
-        (0..self.workflows.len()).filter(|&i| i != workflow && shares(&self.workflows[i])).collect()
     }
 
     /// The first data set from which an instance of `workflow` draws a context.

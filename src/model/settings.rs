@@ -251,7 +251,7 @@ pub struct Experiment {
 }
 
 impl Experiment {
-    /// Whether Poisson streams are sustained: see [`Model::sustained_for`]. A warm-up of zero asks
+    /// Whether streams are sustained: see [`Model::periods`]. A warm-up of zero asks
     /// for the run as written, not for a steady state.
     pub fn sustains_load(&self) -> bool {
         self.warmup != Warmup::Fixed(Time::ZERO)

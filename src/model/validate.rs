@@ -263,6 +263,10 @@ fn check_workflow(workflow: &Workflow, check: &mut Check) {
         check.require(target > 0.0 && target <= 1.0, "target", hint);
         check.require(workflow.deadline.is_some(), "target", "needs a `deadline`");
     }
+    if workflow.recover_within.is_some() {
+        check.require(workflow.target.is_some(), "recover_within", "needs a `target`");
+        check.require(!workflow.arrivals.is_alone(), "recover_within", "needs `arrivals`");
+    }
 }
 
 fn check_flow(flow: &Flow, check: &mut Check) {

@@ -21,6 +21,7 @@ impl Experiment {
         }
         if faults.is_empty() {
             self.check_unmeasured(&mut faults);
+            self.check_faults_are_reached(&mut faults);
         }
         let parts =
             self.model.activities.len() + self.model.services.len() + self.model.pools.len();
@@ -221,31 +222,49 @@ impl Experiment {
 
     /// Instances that are not measured take as long to simulate as the others.
     fn check_unmeasured(&self, faults: &mut Vec<Fault>) {
-        let workflows = &self.model.workflows;
-        let span = |other: usize| {
-            let other = &workflows[other];
-            let seconds = other
-                .expected_instances()
-                .zip(other.arrivals.mean_rate())
-                .map(|(n, rate)| n / rate);
-            other.start.secs() + seconds.or(other.duration.map(Time::secs)).unwrap_or(0.0)
-        };
-        let warmup = if let Warmup::Fixed(warmup) = self.warmup { warmup.secs() } else { 0.0 };
-        for (index, workflow) in workflows.iter().enumerate() {
-            let others =
-                if self.sustains_load() { self.model.sustained_for(index) } else { Vec::new() };
-            let seconds = warmup + others.into_iter().map(span).fold(0.0, f64::max);
-            let seconds = seconds.min(self.horizon.map_or(f64::MAX, Time::secs));
-            if workflow
-                .arrivals
-                .steady_rate()
-                .is_some_and(|rate| rate * seconds > limits::INSTANCES as f64)
-            {
+        let model = &self.model;
+        let warmup = if let Warmup::Fixed(warmup) = self.warmup { warmup } else { Time::ZERO };
+        // A stream without a length gets one that the run can afford.
+        let mut given = model.workflows.clone();
+        for workflow in given.iter_mut().filter(|workflow| !workflow.has_length()) {
+            workflow.instances = Some(1);
+        }
+        let periods = Model { workflows: given, ..model.clone() }.sustained_periods(warmup);
+        for (workflow, period) in model.workflows.iter().zip(periods) {
+            let rate = workflow.arrivals.steady_rate().unwrap_or(0.0);
+            let sustained = if self.sustains_load() { period.sustained } else { Time::ZERO };
+            let end = sustained.max(warmup).min(self.horizon.unwrap_or(Time::NEVER));
+            let unmeasured = end - workflow.start - workflow.length(rate);
+            if rate * unmeasured.secs() > limits::INSTANCES as f64 {
                 Check::new(faults, "workflows", "workflow", &workflow.name).fail(&["arrivals"], format_args!(
                     "over {:e} instances would arrive during the warm-up and while the workflows that share its pools are measured",
                     limits::INSTANCES as f64
                 ));
             }
+        }
+    }
+
+    /// A run that ends before a fault would say nothing of it.
+    fn check_faults_are_reached(&self, faults: &mut Vec<Fault>) {
+        let model = &self.model;
+        let warmup = if let Warmup::Fixed(warmup) = self.warmup { warmup } else { Time::ZERO };
+        let mut end = Time::ZERO;
+        for workflow in model.workflows.iter().filter(|workflow| !workflow.arrivals.is_alone()) {
+            // Only the run shows when a backlog has drained, or how long clients take over their count.
+            let known = workflow.duration.is_some() && workflow.is_endless()
+                || workflow.instances.is_some() && workflow.arrivals.steady_rate().is_some();
+            let last_arrival = workflow.start.max(warmup) + workflow.length(model.rate(workflow));
+            let work: f64 = workflow.steps().iter().map(|&step| model.usual_time(step)).sum();
+            end = end.max(if known { last_arrival + Time::from_secs(work) } else { Time::NEVER });
+        }
+        let end = end.min(self.horizon.unwrap_or(Time::NEVER));
+        for (index, fault) in
+            model.disruptions.iter().enumerate().filter(|(_, one)| one.from >= end)
+        {
+            Check::new(faults, "faults", "fault", &index.to_string()).fail(&["from"], format_args!(
+                "it begins at {}, and the run is over at about {end}; move it, or raise or remove `instances`, `duration` and `horizon`",
+                fault.from
+            ));
         }
     }
 }

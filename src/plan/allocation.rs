@@ -6,8 +6,10 @@ use crate::analysis::{
     Calls, Candidates, Fold, Network, Station, Timeline, distances, fold, mean_time,
 };
 use crate::engine::Time;
-use crate::model::{Allocation, DeadlineSettings, Flow, Model, PolicySettings, Replicas, Workflow};
-use crate::policy::Policy;
+use crate::model::{
+    Allocation, Client, DeadlineSettings, Flow, Model, PolicySettings, Replicas, Workflow,
+};
+use crate::policy::{Invocation, Policy, Schedule};
 use std::sync::Arc;
 
 /// Adds mean times to the `plans`, and deadlines to them and to `policy` if `settings` ask for any.
@@ -21,6 +23,7 @@ pub(super) fn allocate(
     if deadlines.is_none() && model.pools.is_empty() {
         return Ok(());
     }
+    let left_out = unmodelled(model, policy);
     let fail = |reason: String| Error { policy: settings.name.clone(), reason };
     let rate = |workflow: &Workflow| match workflow.arrivals.mean_rate() {
         own if model.pools_of(workflow).is_empty() => own.or(Some(0.0)),
@@ -92,35 +95,51 @@ pub(super) fn allocate(
             );
             policy.deadlines[index] = Some(Arc::new(allotment));
         }
+        // BQN's deadlines are made from the mean times, so those are shown whatever they leave out.
+        let unmodelled = network.unmodelled.or(left_out);
+        let by_bqn = applies.is_some_and(|own| matches!(own.allocation, Allocation::Bqn { .. }));
+        let declines = unmodelled.is_some() && !by_bqn;
         for (step, (own, station)) in plan.steps.iter_mut().zip(stations).enumerate() {
             own.timing = Some(Timing {
-                load: station.pool.filter(|_| unknown.is_none()).map(|(_, load)| load),
+                load: station.pool.filter(|_| unknown.is_none() && !declines).map(|(_, load)| load),
                 service: station.service,
                 time: Some(station.time).filter(|time| {
-                    time.is_finite() && (unknown.is_none() || station.pool.is_none())
+                    !declines && time.is_finite() && (unknown.is_none() || station.pool.is_none())
                 }),
                 critical: distances[step] == 0.0,
                 deadline: due.get(step).copied().filter(|&due| due != Time::NEVER),
                 overrun: soft(step).unwrap_or(0.0),
             });
         }
-        plan.mean_time =
-            trouble.is_none().then(|| mean_time(workflow.flow(), &time, Fold::Expected));
-        let plain = policy.in_flight.is_none()
-            && policy.pools.iter().all(|pool| pool.is_plain())
-            && model.services.iter().all(|s| s.sandbox.is_none());
-        let unplain = (!plain).then_some(
-            "pools are taken to serve every call in order of arrival, with no cold starts",
-        );
-        let ruled = workflow.steps().iter().any(|&activity| policy.rules(activity).is_some());
-        let ruled = ruled
-            .then_some("replicas are taken to be chosen at random, with no time-outs or retries");
-        plan.approximation = unplain.or(ruled).or(network.approximation).or(workflow
-            .flow()
-            .forks()
-            .then_some("branches are taken to be independent and exponential"));
+        let modelled = trouble.is_none() && unmodelled.is_none();
+        plan.mean_time = modelled.then(|| mean_time(workflow.flow(), &time, Fold::Expected));
+        plan.declined = unmodelled;
+        let spread = workflow.steps().iter().any(|&activity| policy.rules(activity).is_some());
+        let forks = workflow.flow().forks();
+        plan.approximation = unmodelled
+            .map(|_| "every call is taken to be served in order of arrival, and to reply")
+            .or(spread.then_some("replicas are taken to be chosen at random"))
+            .or(network.approximation)
+            .or(forks.then_some("branches are taken to be independent and exponential"));
     }
     Ok(())
+}
+
+/// What `policy` does that the queueing formulas leave out, if anything.
+fn unmodelled(model: &Model, policy: &Policy) -> Option<&'static str> {
+    let mut clients = (0..model.activities.len()).filter_map(|activity| policy.rules(activity));
+    let schedules = policy.invocations.iter().flatten().filter_map(Invocation::fixed);
+    let mut attempts = schedules.flat_map(Schedule::attempts);
+    let reasons = [
+        (policy.in_flight.is_some(), "a cap on instances in flight"),
+        (policy.pools.iter().any(|pool| !pool.is_plain()), "disciplines or admission rules"),
+        (
+            clients.any(|client| !Client { replicas: Replicas::Listed, ..*client }.is_plain())
+                || attempts.any(|attempt| attempt.timeout != Time::NEVER),
+            "time-outs, retries, budgets or gates on hedges",
+        ),
+    ];
+    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
 }
 
 fn calls(model: &Model, workflow: &Workflow, plan: &WorkflowPlan, policy: &Policy) -> Vec<Calls> {

@@ -3,8 +3,10 @@
 use super::direct::Aim;
 use super::trial::{self, Figures};
 use super::{Caveats, Error, Plan, Prediction};
+use crate::analysis::loads;
 use crate::engine::Time;
-use crate::model::{Change, Model};
+use crate::model::{Change, Model, Workflow};
+use crate::policy::Policy;
 use crate::sim::{Options, Outcome, Tally};
 use crate::stats::{Estimate, Ratio};
 
@@ -48,16 +50,40 @@ impl Trial {
     }
 }
 
+/// What the trials of `workflow` are too short to show, if anything.
+pub(super) fn unmodelled(
+    model: &Model,
+    policy: &Policy,
+    workflow: &Workflow,
+) -> Option<&'static str> {
+    let (pools, loads) = (model.pools_of(workflow), loads(model, policy));
+    // A queue at this load takes about so many calls to forget that it began empty.
+    let relaxation =
+        |load: f64| if load < 1.0 { 4.0 / (1.0 - load).powi(2) } else { f64::INFINITY };
+    let queueing = pools.iter().map(|&pool| relaxation(loads[pool].nominal)).fold(0.0, f64::max);
+    let visits: f64 = workflow.flow().visits().iter().sum();
+    let work: f64 = workflow.steps().iter().map(|&activity| model.usual_time(activity)).sum();
+    let filling = 5.0 * work * workflow.arrivals.steady_rate().unwrap_or(0.0);
+    let slow = workflow.is_endless()
+        && queueing.max(filling) * visits > 0.05 * VISITS / f64::from(trial::RUNS);
+    let sandboxed = model.services_of(workflow).any(|service| service.sandbox.is_some());
+    let reasons = [
+        (model.changes(), "faults, or services that change"),
+        (slow || sandboxed && workflow.is_endless(), "a state that takes long to build up"),
+    ];
+    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+}
+
 /// `model` with each service slowed by the mean wait that its calls met.
 fn slowed(model: &Model, runs: &[Tally]) -> Model {
     let mut slowed = model.clone();
     for service in &mut slowed.services {
-        let halves = service
+        let pools = service
             .pool
             .into_iter()
-            .flat_map(|pool| runs.iter().flat_map(move |run| run.pools[pool].halves));
-        let (wait, calls) = halves.fold((0.0, 0.0), |(wait, calls), half| {
-            (wait + half.wait as f64 / 1e9, calls + half.started as f64)
+            .flat_map(|pool| runs.iter().map(move |run| run.pools[pool].calls));
+        let (wait, calls) = pools.fold((0.0, 0.0), |(wait, calls), own| {
+            (wait + own.wait as f64 / 1e9, calls + own.started as f64)
         });
         let factor = 1.0 + wait / (calls * service.time.mean()).max(1e-9);
         let (time, scale, failure) = service.behaviour_at(Time::ZERO);

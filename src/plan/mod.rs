@@ -68,6 +68,8 @@ pub struct WorkflowPlan {
     pub target: Option<f64>,
     /// Where the model is not as the formulas assume.
     pub caveats: Caveats,
+    /// What the formulas do not model, if that leaves it without a prediction or a mean time.
+    pub declined: Option<&'static str>,
     /// With pools or deadlines, the mean latency in seconds from queueing formulas, if no instance
     /// is escalated. There is none if a pool is overloaded.
     pub mean_time: Option<f64>,
@@ -211,7 +213,7 @@ pub fn plan_with(
         |workflow: &Workflow| budget(workflow).map(|(aim, most)| Aim::Budget(aim, most));
     let loaded =
         |workflow: &Workflow| planner.is_direct(workflow) && !model.pools_of(workflow).is_empty();
-    let plan = match model.workflows.iter().any(loaded) {
+    let mut plan = match model.workflows.iter().any(loaded) {
         true => {
             let budgets: Vec<_> = model
                 .workflows
@@ -229,6 +231,16 @@ pub fn plan_with(
         }
         false => allocate(invoke(model, &for_target), settings)?,
     };
+    for (index, workflow) in model.workflows.iter().enumerate() {
+        let own = &mut plan.workflows[index];
+        let unmodelled = match loaded(workflow) {
+            true => load::unmodelled(model, &plan.policy, workflow),
+            false => predict::unmodelled(model, &plan.policy, index, own.caveats),
+        };
+        if own.prediction.is_some() && unmodelled.is_some() {
+            (own.prediction, own.declined) = (None, unmodelled);
+        }
+    }
     if settings.deadlines.as_ref().is_none_or(|deadlines| deadlines.allocation != Allocation::Tuned)
     {
         return Ok(plan);
@@ -240,6 +252,8 @@ pub fn plan_with(
             .iter_mut()
             .for_each(|own| (own.allocation, own.rate) = (allocation.clone(), rate.or(own.rate)));
         plan.policy.in_flight = cap.into_iter().chain(settings.in_flight).min();
+        // The deadlines and the cap are tuned after the predictions were made.
+        plan.workflows.iter_mut().for_each(|own| own.prediction = None);
         allocate(plan, &settings)
     })
 }

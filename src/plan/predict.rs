@@ -56,6 +56,31 @@ impl Caveats {
     }
 }
 
+/// What a prediction for calls that never wait leaves out of workflow `index`, if anything. `caveats`
+/// are those that its planner has not dealt with by trials.
+pub(super) fn unmodelled(
+    model: &Model,
+    policy: &Policy,
+    index: usize,
+    caveats: Caveats,
+) -> Option<&'static str> {
+    let workflow = &model.workflows[index];
+    let reasons = [
+        (caveats.waits, "waiting for servers"),
+        (caveats.changes, "faults, or services that change"),
+        (
+            policy.in_flight.is_some() && !workflow.arrivals.is_alone(),
+            "a cap on instances in flight",
+        ),
+        (policy.deadlines[index].is_some(), "escalation"),
+        (
+            caveats.dependent && reacts(model, workflow, policy),
+            "errors, persistence or a client's rules",
+        ),
+    ];
+    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+}
+
 /// Whether errors, persistence or a client's rules tie the calls of a visit together.
 pub(super) fn reacts(model: &Model, workflow: &Workflow, policy: &Policy) -> bool {
     workflow.steps().iter().any(|&activity| policy.rules(activity).is_some())

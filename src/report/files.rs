@@ -110,8 +110,17 @@ impl<'a> Report<'a> {
     }
 
     fn write_verdicts(&self, out: &mut dyn Write) -> io::Result<()> {
-        let columns =
-            ["policy", "workflow", "target", "on_time_rate", "low", "high", "verdict", "covers"];
+        let columns = [
+            "policy",
+            "workflow",
+            "target",
+            "on_time_rate",
+            "low",
+            "high",
+            "verdict",
+            "covers",
+            "reason",
+        ];
         let mut csv = Csv::new(out, &self.scenario.axes, &columns)?;
         for (_, point, policy) in self.policies() {
             for judged in &policy.judgements {
@@ -119,7 +128,11 @@ impl<'a> Report<'a> {
                 let shares = [Some(judged.target), Some(judged.on_time_rate), low, high].map(cell);
                 let (names, verdict) = (
                     [policy.name.clone(), judged.workflow.clone()],
-                    [judged.verdict.to_string(), judged.scope()],
+                    [
+                        judged.verdict.to_string(),
+                        judged.scope(),
+                        judged.reason.iter().map(ToString::to_string).collect(),
+                    ],
                 );
                 csv.row(&point.values, &[&names[..], &shares, &verdict].concat())?;
             }
@@ -148,7 +161,7 @@ impl<'a> Report<'a> {
             let (mut csv, mut written) = (Csv::new(out, &self.scenario.axes, &columns)?, Ok(()));
             for (experiment, point, policy) in self.policies() {
                 let model = &experiment.model;
-                study::instances(experiment, policy, point.warmup, |replication, ended| {
+                study::instances(experiment, policy, |replication, ended| {
                     let workflow = &model.workflows[ended.workflow];
                     let [arrival, end, latency] =
                         [ended.arrival, ended.end, ended.end - ended.arrival]
@@ -235,7 +248,9 @@ impl<'a> Report<'a> {
                 let contexts = data.contexts.as_ref().map(|contexts| contexts.list().len());
                 json!({ "name": data.name, "synthetic": data.synthetic, "contexts": contexts, "filled": data.filled, "dropped": data.dropped })
             });
-            json!({ "at": self.place(point), "warmup": point.warmup.secs(), "replications": point.replications, "data": data.collect::<Value>() })
+            let lengths: IndexMap<_, _> =
+                point.policies.iter().map(|own| (&own.name, &own.lengths)).collect();
+            json!({ "at": self.place(point), "warmup": point.warmup.secs(), "replications": point.replications, "lengths": lengths, "data": data.collect::<Value>() })
         };
         json!({
             "format": 1,
@@ -258,7 +273,7 @@ impl<'a> Report<'a> {
 
     /// All results, for programs.
     pub fn json(&self) -> Value {
-        let policy = |policy: &PolicyResult| json!({ "policy": policy.name, "summary": policy.rows, "verdicts": policy.judgements, "unstable_pools": policy.unstable, "over_time": policy.over_time });
+        let policy = |policy: &PolicyResult| json!({ "policy": policy.name, "summary": policy.rows, "verdicts": policy.judgements, "unstable_pools": policy.unstable, "metastable_pools": policy.metastable, "lengths": policy.lengths, "over_time": policy.over_time });
         let point = |point: &PointResult| {
             let policies: Value = point.policies.iter().map(policy).collect();
             json!({ "at": self.place(point), "warmup": point.warmup.secs(), "policies": policies, "differences": point.differences })

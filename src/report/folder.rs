@@ -8,6 +8,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
+/// This release.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// A digest of the code that was built. Two builds of one version can give different figures.
+pub const BUILD: &str = env!("SLACKLINE_BUILD");
+
 const MANIFEST: &str = "manifest.json";
 
 /// Something could not be written.
@@ -119,7 +124,8 @@ impl Folder {
     /// # Errors
     /// If a file cannot be written or moved.
     pub fn commit(mut self, mut manifest: Value) -> Result<Written, Error> {
-        manifest["slackline"] = env!("CARGO_PKG_VERSION").into();
+        manifest["slackline"] = VERSION.into();
+        manifest["build"] = BUILD.into();
         manifest["files"] =
             self.files.iter().map(|(name, digest)| (name, digest.as_str())).collect();
         let mut names: Vec<String> = self.files.keys().cloned().collect();

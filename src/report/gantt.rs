@@ -18,12 +18,15 @@ impl Report<'_> {
     pub fn gantt_charts(&self) -> Vec<(String, Chart)> {
         let mut charts = Vec::new();
         for (experiment, point, policy) in self.policies().take(CHARTS) {
-            let pools =
-                study::stretches(experiment, policy, point.warmup, STRETCHES).unwrap_or_default();
-            for (pool, stretches) in experiment.model.pools.iter().zip(pools) {
+            let pools = study::stretches(experiment, policy, STRETCHES).unwrap_or_default();
+            for (index, (pool, stretches)) in experiment.model.pools.iter().zip(pools).enumerate() {
                 // Later stretches were not kept, so the chart ends where they could begin.
                 let end = stretches.get(STRETCHES - 1).map_or(f64::MAX, |last| last.from.secs());
-                let (mut series, start) = (IndexMap::<usize, Series>::new(), point.warmup.secs());
+                let mut series = IndexMap::<usize, Series>::new();
+                let workflows = experiment.model.workflows.iter().zip(&policy.lengths);
+                let users =
+                    workflows.filter(|(own, _)| experiment.model.pools_of(own).contains(&index));
+                let start = users.map(|(_, length)| length.warmup).fold(0.0, f64::max);
                 for stretch in stretches.iter().filter(|stretch| stretch.worker < WORKERS) {
                     let (low, high) =
                         (stretch.from.secs() - start, stretch.to.secs().min(end) - start);

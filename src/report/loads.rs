@@ -52,7 +52,7 @@ pub fn load_table(scenario: &Scenario, policies: &[Vec<(String, Policy)>]) -> St
                 };
                 let remark = match load {
                     _ if load.nominal > 1.0 - 1e-9 => "overloaded",
-                    _ if load.most > 1.0 - 1e-9 => "hedges or cold starts can overload it",
+                    _ if load.most > 1.0 - 1e-9 => "hedges, retries or cold starts can overload it",
                     _ if load.partial => "plus instances without a rate",
                     _ => "",
                 };

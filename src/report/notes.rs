@@ -1,12 +1,15 @@
 //! What a reader must know besides the figures.
 
 use super::text::{counted, grouped, percent};
-use super::{Report, bindings, over_time, plans, tradeoff};
+use super::{Report, bindings, doubts, over_time, plans, tradeoff};
 use crate::model::{Allocation, DataSet};
 use crate::scenario::Scenario;
 use crate::sim::Outcome;
 use crate::study::Basis;
 use indexmap::{IndexMap, IndexSet};
+
+/// The most notes of a kind that are shown.
+const NOTES: usize = 12;
 
 /// Lists at most a few of the places at which something holds.
 fn some_of(places: &[String]) -> String {
@@ -36,13 +39,6 @@ impl Report<'_> {
                 .chain((point.policies.len() > 1).then(|| policy.name.clone()))
                 .collect::<Vec<_>>()
                 .join(", ");
-            let unstable = policy.unstable.iter().map(|pool| format!("Pool {pool} is unstable: its backlog grows without bound, so there is no steady state"));
-            let cut = policy.overflowed.then(|| {
-                format!(
-                    "Runs were cut at the limit of {} instances or calls in flight",
-                    grouped(crate::model::limits::IN_FLIGHT as u64)
-                )
-            });
             let own = experiment.policies.iter().find(|own| own.name == policy.name);
             let tuned = policy
                 .plan
@@ -70,6 +66,10 @@ impl Report<'_> {
             plain.extend(
                 shown.filter_map(|(workflow, plan)| plans::caveat(&workflow.name, plan.caveats)),
             );
+            plain.extend(plans().filter_map(|(workflow, plan)| {
+                let unmodelled = plan.declined.filter(|_| !self.is_simulated())?;
+                Some(format!("The formulas do not model {unmodelled}, so only a run gives the figures of {}.", workflow.name))
+            }));
             let timed =
                 plans().filter(|(_, plan)| !self.is_simulated() && plan.mean_time.is_some());
             for (workflow, plan) in timed {
@@ -106,8 +106,8 @@ impl Report<'_> {
             {
                 plain.insert("Some steps of the random workflows cannot meet their share of the target: see infeasible_steps.".into());
             }
-            unstable
-                .chain(cut)
+            doubts::notes(experiment, policy)
+                .into_iter()
                 .chain(short)
                 .chain(tuned)
 .chain((point.precise == Some(false) && policy.name == point.policies[0].name).then(|| format!("The precision was not reached in {} replications; raise `instances`", grouped(point.replications.into()))))
@@ -153,11 +153,19 @@ impl Report<'_> {
             );
             plain.extend(experiment.model.data.iter().map(describe_data));
         }
+        let more = notes.len().checked_sub(NOTES + 1).map(|more| {
+            format!(
+                "There are {} more such notes; verdicts.csv has the reason for each verdict.",
+                more + 1
+            )
+        });
         let placed = notes.into_iter().map(|(note, places)| format!("{note}{}.", some_of(&places)));
         placeholders(self.scenario)
             .into_iter()
-            .chain(placed.take(12))
-            .chain(plain.into_iter().take(12))
+            .chain(placed.take(NOTES))
+            .chain(more)
+            .chain(plain.into_iter().take(NOTES))
+            .chain(doubts::untrusted(self.policies().map(|(.., policy)| policy)))
             .collect()
     }
 }

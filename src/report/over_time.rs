@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 pub(super) fn recovery(
     workflow: &str,
-    Recovery { verdict, before, needed, after, time }: Recovery,
+    Recovery { verdict, before, needed, after, time, backlog, .. }: Recovery,
 ) -> String {
     let Some(after) = after else {
         return format!(
@@ -26,6 +26,9 @@ pub(super) fn recovery(
         (Verdict::Met, Some(0.0) | None) => format!("Recovered: {workflow} has {shares}"),
         (Verdict::Met, Some(time)) => {
             format!("Recovered {} after the faults: {workflow} has {shares}", seconds(time))
+        }
+        (Verdict::Missed, _) if backlog && after >= needed => {
+            format!("Not recovered: the backlog at a pool of {workflow} does not come down")
         }
         (Verdict::Missed, _) if after >= needed => {
             format!("Not recovered: {workflow} stays over twice as slow as before")

@@ -74,13 +74,11 @@ impl Report<'_> {
             counted(most as usize, "replication", "replications")
         ));
         facts.extend(constant(experiments().map(|e| e.seed)).map(|seed| format!("seed {seed}")));
-        match (
-            constant(self.points.iter().map(|p| p.warmup)),
-            self.points.iter().map(|p| p.warmup).max(),
-        ) {
-            (Some(Time::ZERO), _) | (_, None) => {}
-            (same, Some(longest)) => facts
-                .push(format!("warm-up {}{longest}", if same.is_some() { "" } else { "up to " })),
+        let lengths = || self.policies().flat_map(|(.., policy)| &policy.lengths);
+        let warmups = || lengths().map(|length| Time::from_secs(length.warmup));
+        if let Some(longest) = warmups().max().filter(|&longest| longest > Time::ZERO) {
+            let bound = if constant(warmups()).is_some() { "" } else { "up to " };
+            facts.push(format!("warm-up {bound}{longest}"));
         }
         facts.join(", ") + "; ± is half a 95% interval"
     }
@@ -130,12 +128,23 @@ impl Report<'_> {
             .map(|count| {
                 format!(
                     "{} instance{} a replication",
-                    number(count),
+                    number(if count >= 100.0 { count.round() } else { count }),
                     if count == 1.0 { "" } else { "s" }
                 )
             })
             .into_iter()
             .collect();
+        let lengths =
+            || self.policies().filter_map(|(.., policy)| policy.lengths.get(index).copied());
+        match constant(lengths().map(|length| (length.duration, length.capped))) {
+            Some(_) => facts.extend(lengths().take(1).flat_map(super::doubts::chosen_length)),
+            None => facts.extend(
+                lengths()
+                    .filter_map(|length| length.duration)
+                    .reduce(f64::max)
+                    .map(|most| format!("run for up to {}", Time::from_secs(most))),
+            ),
+        }
         facts.extend(
             constant(versions().map(|w| w.deadline))
                 .flatten()

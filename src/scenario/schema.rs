@@ -93,7 +93,7 @@ fn workflow() -> Value {
             ]),
         ),
     ];
-    let keys = "flow:flow instances:number start:duration duration:duration deadline:duration target:share priority:number overhead:duration message:time";
+    let keys = "flow:flow instances:number start:duration duration:duration deadline:duration target:share recover_within:duration priority:number overhead:duration message:time";
     table(keys, [("arrivals", table("poisson:number every:duration", arrivals))])
 }
 

@@ -25,6 +25,7 @@ pub(super) fn read<'a>(
         "duration",
         "deadline",
         "target",
+        "recover_within",
         "priority",
         "overhead",
         "message",
@@ -61,6 +62,7 @@ pub(super) fn read<'a>(
         table.get("instances").and_then(|field| field.whole(1..=limits::INSTANCES));
     workflow.deadline = table.get("deadline").and_then(Field::duration);
     workflow.target = table.get("target").and_then(Field::share);
+    workflow.recover_within = table.get("recover_within").and_then(Field::duration);
     // Under a horizon, a stream that nothing else ends goes on until then.
     if workflow.instances.is_none() && !workflow.arrivals.is_alone() {
         workflow.duration = workflow.duration.or(horizon.filter(|&horizon| horizon > Time::ZERO));

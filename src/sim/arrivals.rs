@@ -1,10 +1,9 @@
 //! The arrivals of one workflow in one replication.
 
-use super::Options;
+use super::counters::Phase;
 use super::sampler::{Draw, Sampler};
-use super::tally::Phase;
 use crate::engine::{Key, Stream, Time, exponential};
-use crate::model::{Arrivals, Pace, RateStep, Workflow};
+use crate::model::{Arrivals, Pace, Period, RateStep, Workflow};
 
 /// How many arrivals of an open stream are drawn at a time.
 const BLOCK: usize = 128;
@@ -65,17 +64,15 @@ pub(super) struct Source<'a> {
     /// The number of the next instance.
     pub number: u64,
     pub measured: u64,
-    half: u64,
     limit: u64,
     /// Instances that arrive in `from..until` are measured.
     pub from: Time,
     until: Time,
-    /// Whether no more instances will be measured.
-    pub done: bool,
+    period: Period,
 }
 
 impl<'a> Source<'a> {
-    pub fn new(workflow: &'a Workflow, surges: Pace, replication: Key, options: Options) -> Self {
+    pub fn new(workflow: &'a Workflow, surges: Pace, replication: Key, period: Period) -> Self {
         let (key, start) = (replication.named(&workflow.name), workflow.start);
         let process = match &workflow.arrivals {
             Arrivals::Alone => Process::Alone,
@@ -88,8 +85,7 @@ impl<'a> Source<'a> {
             }
             Arrivals::Closed { think, .. } => Process::Closed(Sampler::new(think, &[], false)),
         };
-        let from =
-            if workflow.arrivals.is_alone() { Time::ZERO } else { start.max(options.warmup) };
+        let from = start.max(period.warmup);
         Source {
             process,
             stream: key.named("arrivals").stream(),
@@ -100,11 +96,10 @@ impl<'a> Source<'a> {
             key,
             number: 0,
             measured: 0,
-            half: workflow.expected_instances().map_or(u64::MAX, |count| (count / 2.0) as u64),
             limit: workflow.instance_limit(),
             from,
             until: workflow.duration.map_or(Time::NEVER, |duration| from + duration),
-            done: false,
+            period,
         }
     }
 
@@ -153,7 +148,6 @@ impl<'a> Source<'a> {
             last = (*time, last.1 + self.surges.stretch(last.1, *time - last.0));
             *time = last.1;
         }
-        self.done |= block.is_empty() && !matches!(self.process, Process::Closed(_));
         (self.stream, self.taken) = (stream, 0);
     }
 
@@ -161,15 +155,14 @@ impl<'a> Source<'a> {
     pub fn next_cohort(&mut self, most: usize) -> Option<(Phase, &[Time])> {
         let first = *self.coming().first()?;
         let phase = self.admit(first)?;
-        let (end, room) = match phase {
-            Phase::Unmeasured => (self.from, u64::MAX),
-            Phase::Early => (self.until, self.half.min(self.limit) - self.measured),
-            Phase::Late => (self.until, self.limit - self.measured),
-        };
+        let edges =
+            [self.from, self.until, self.period.from, self.period.until, self.period.sustained];
+        let end = edges.into_iter().filter(|&edge| edge > first).min().unwrap_or(Time::NEVER);
+        let room = if phase.is_measured() { self.limit - self.measured } else { u64::MAX };
         let coming = &self.block[self.taken..];
         let more = coming[1..].partition_point(|&time| time < end).min(most - 1).min(room as usize);
         self.taken += 1 + more;
-        self.measured += if phase == Phase::Unmeasured { 0 } else { more as u64 };
+        self.measured += if phase.is_measured() { more as u64 } else { 0 };
         Some((phase, &coming[..=more]))
     }
 
@@ -181,17 +174,19 @@ impl<'a> Source<'a> {
         Some(think.sample(draw, &mut draw.stream(Key::new(0))).time())
     }
 
-    /// The phase of an instance that arrives at `time`; `None` once the measured ones are over.
+    /// The phase of an instance that arrives at `time`; `None` once the stream is over.
     #[inline(always)]
     pub fn admit(&mut self, time: Time) -> Option<Phase> {
-        if time < self.from {
-            return Some(Phase::Unmeasured);
-        }
-        if self.measured == self.limit || time >= self.until {
-            self.done = true;
+        let over = self.measured == self.limit || time >= self.until;
+        if over && time >= self.period.sustained {
             return None;
         }
-        self.measured += 1;
-        Some(if self.measured <= self.half { Phase::Early } else { Phase::Late })
+        let measured = !over && time >= self.from;
+        self.measured += u64::from(measured);
+        let in_period = match self.period.until {
+            Time::NEVER => measured,
+            until => (self.period.from..until).contains(&time),
+        };
+        Some(Phase::new(measured, in_period))
     }
 }

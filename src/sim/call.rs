@@ -1,10 +1,10 @@
 //! The records of visits and calls that are on the calendar.
 
+use super::counters::Phase;
 use super::instance::Outcome;
 use super::pool::Links;
 use super::program::{NONE, Program};
 use super::sampler::Draw;
-use super::tally::Phase;
 use crate::engine::{Handle, Time};
 use crate::model::Response;
 use crate::policy::Schedule;
@@ -45,6 +45,8 @@ pub(super) struct Closed {
     pub start: Time,
     pub due: Time,
     pub reply: Reply,
+    /// The site whose call ended it, or `NONE`.
+    pub site: u32,
 }
 
 pub(super) struct Visit<'a> {

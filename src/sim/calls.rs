@@ -1,7 +1,9 @@
 //! Visits and their calls, event by event.
 
 use super::call::{AT_STATION, Call, Closed, Open, Opening, Reply, Visit, Waiter};
+use super::census::Bins;
 use super::client::Clients;
+use super::counters::Counters;
 use super::escalation::Guard;
 use super::event::{Event, Packed};
 use super::instance::Outcome;
@@ -9,7 +11,6 @@ use super::pool::{Entry, Pool};
 use super::program::{NONE, Program};
 use super::rank::{Class, Ranks};
 use super::stations::Stations;
-use super::tally::Counters;
 use crate::engine::{Calendar, Handle, Slab, Time, When};
 use crate::model::{Losers, Removal, Response};
 use crate::policy::{Attempt, Schedule};
@@ -19,6 +20,7 @@ pub(super) struct Calls<'a> {
     pub clients: Clients,
     pub calendar: Calendar<Packed>,
     pub counters: Counters,
+    pub bins: Bins,
     pub pools: Vec<Pool>,
     pub stations: Stations<'a>,
     pub visits: Slab<Visit<'a>>,
@@ -28,6 +30,8 @@ pub(super) struct Calls<'a> {
     taken_back: bool,
     /// Whether a call is dropped when it would start after its deadline.
     drops_expired: bool,
+    /// Whether the model has faults.
+    disrupted: bool,
     /// By instance, if it can be escalated.
     pub guards: Vec<Guard>,
     /// The present, and the next event that is kept outside the calendar.
@@ -42,7 +46,7 @@ impl<'a> Calls<'a> {
             clients: Clients::default(),
             calendar: Calendar::default(),
             counters: Counters::new(program),
-
+            bins: Bins::default(),
             pools: program.model.pools.iter().zip(&program.managed).map(Pool::new).collect(),
             stations: Stations::new(program),
             visits: Slab::default(),
@@ -50,6 +54,7 @@ impl<'a> Calls<'a> {
             launched: Vec::new(),
             taken_back: program.policy.losers != Losers::Run || program.policy.escalates(),
             drops_expired: program.policy.removal == Removal::AtStart,
+            disrupted: !program.model.disruptions.is_empty(),
             guards: Vec::new(),
             now: Time::ZERO,
             bound: When::LAST,
@@ -144,13 +149,14 @@ impl<'a> Calls<'a> {
         }
         let waiter = self.calls[handle.index()].waiter;
         self.reject(handle.index());
-        Some(Closed { waiter, start: now, due: Time::NEVER, reply: Err((now, Outcome::Rejected)) })
+        let reply = Err((now, Outcome::Rejected));
+        Some(Closed { waiter, start: now, due: Time::NEVER, reply, site: NONE })
     }
 
     /// Returns a time by which the call will have ended; nothing, with nothing changed, if the waiting
     /// room is full.
     #[inline(always)]
-    fn enter(&mut self, index: u32, now: Time) -> Option<Time> {
+    pub fn enter(&mut self, index: u32, now: Time) -> Option<Time> {
         let Call { pool, response, .. } = self.calls[index];
         let Some(pool) = self.pools.get_mut(pool as usize) else {
             self.start(index, now);
@@ -272,13 +278,13 @@ impl<'a> Calls<'a> {
         if waiter.instance != NONE {
             self.counters.at(site, phase).win_if(response.replies(), now - entered);
             let reply = if response.replies() { Ok(now) } else { Err((now, Outcome::Failed)) };
-            return Some(Closed { waiter, start: entered, due, reply });
+            return Some(Closed { waiter, start: entered, due, reply, site });
         }
         let wanted = self.visits.holds(visit) && now <= limit;
         if wanted && response.replies() {
             let start = self.visits[visit.index()].opening.start;
             self.counters.at(site, phase).win_if(true, now - start);
-            return Some(self.close(visit.index(), now, Ok(now)));
+            return Some(Closed { site, ..self.close(visit.index(), now, Ok(now)) });
         }
         self.counters.at(site, phase).surplus(response.replies());
         if wanted && errs {
@@ -354,6 +360,7 @@ impl<'a> Calls<'a> {
             start: visit.opening.start,
             due: visit.opening.due,
             reply,
+            site: NONE,
         };
         self.visits.remove(index);
         closed
@@ -367,6 +374,7 @@ impl<'a> Calls<'a> {
             return self.leave_station(index, now);
         }
         self.counters.at(site, phase).served([entered, started.min(now), now]);
+        self.discount_stalls(index, started.min(now), now);
         if let Some(pool) = self.pools.get_mut(pool as usize) {
             pool.last_end = now;
             if started == Time::NEVER {
@@ -378,6 +386,17 @@ impl<'a> Calls<'a> {
         self.calls.remove(index);
     }
 
+    /// A stalled server is not busy. The call has just been counted, as working from `started` to `now`.
+    #[inline(always)]
+    pub fn discount_stalls(&mut self, index: u32, started: Time, now: Time) {
+        if self.disrupted {
+            let Call { site, phase, .. } = self.calls[index];
+            let stalls = self.program.sites[site as usize].stalls();
+            let stalled = |begin, end| stalls.stopped(begin, end);
+            self.counters.at(site, phase).take_back_stall(started, now, stalled);
+        }
+    }
+
     #[inline]
     pub fn sweep(&mut self) {
         self.calendar.sweep(|event| match event.unpack() {
@@ -385,7 +404,7 @@ impl<'a> Calls<'a> {
             Event::Timeout(visit, _) | Event::Launch(visit) => self.visits.holds(visit),
             Event::Deadline(slot, time) => self.guards[slot as usize].timer == time,
             Event::Job(station, job, bits) => self.stations.is_timer(station, job, bits),
-            Event::Turn(_) | Event::Arrival(_) | Event::Tick(_) => true,
+            Event::Turn(_) | Event::Arrival(_) | Event::Tick(_) | Event::Census => true,
         });
     }
 }

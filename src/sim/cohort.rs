@@ -3,13 +3,13 @@
 //! The rules at each node are the interpreter's. Only the order of the work differs: one short loop
 //! per node, whose iterations the processor can overlap.
 
+use super::counters::SiteCounters;
 use super::direct::{self, Servers};
 use super::instance::Instance;
 use super::interpreter::{Interpreter, draw};
 use super::program::{NONE, Program, Rule, Step};
 use super::race::Racer;
 use super::run_ahead::Mode;
-use super::tally::SiteCounters;
 use crate::engine::Time;
 use crate::model::Response;
 use std::collections::BinaryHeap;

@@ -1,8 +1,8 @@
 //! A visit of one call, worked out at once without the calendar.
 
 use super::call::Reply;
+use super::counters::SiteCounters;
 use super::instance::Outcome;
-use super::tally::SiteCounters;
 use crate::engine::Time;
 use crate::model::{Pool, Removal, Response};
 use std::cmp::Reverse;

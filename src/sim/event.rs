@@ -22,6 +22,8 @@ pub(super) enum Event {
     Tick(u32),
     /// An instance of this workflow arrives.
     Arrival(u32),
+    /// A bin of the census ends.
+    Census,
 }
 
 /// An event as two whole words, because the processor stalls on a wide copy of narrow fields that
@@ -45,7 +47,8 @@ impl Event {
             Event::Arrival(workflow) => (0, 5, workflow),
             Event::Tick(station) => (0, 6, station),
             Event::Turn(Waiter { instance, step }) => (instance.into(), 7, step),
-            Event::Job(station, job, bits) => (job.to_bits(), 8 + u64::from(station), bits),
+            Event::Census => (0, 8, 0),
+            Event::Job(station, job, bits) => (job.to_bits(), 9 + u64::from(station), bits),
         };
         Packed { subject, code: u64::from(number) << 32 | kind }
     }
@@ -64,7 +67,8 @@ impl Packed {
             5 => Event::Arrival(number),
             6 => Event::Tick(number),
             7 => Event::Turn(Waiter { instance: self.subject as u32, step: number }),
-            kind => Event::Job(kind - 8, handle, number),
+            8 => Event::Census,
+            kind => Event::Job(kind - 9, handle, number),
         }
     }
 }

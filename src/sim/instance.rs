@@ -1,8 +1,8 @@
 //! An instance of a workflow, and how it ends.
 
 use super::call::Reply;
+use super::counters::Phase;
 use super::program::{NONE, Step};
-use super::tally::Phase;
 use crate::engine::{Key, Time};
 
 /// How an instance ends.
@@ -69,6 +69,8 @@ pub(super) struct Instance {
     /// The step to blame for a miss, and how much: see [`Instance::blame`].
     pub cause: u32,
     guilt: i64,
+    /// Whether it has needed a reply from an unstable line.
+    pub held_up: bool,
 }
 
 impl Instance {
@@ -94,6 +96,7 @@ impl Instance {
             outcome: Outcome::OnTime,
             cause: NONE,
             guilt: i64::MIN,
+            held_up: false,
         }
     }
 

@@ -3,19 +3,35 @@
 use super::escalation::Guard;
 use super::instance::{Ended, Instance, Outcome};
 use super::program::Graph;
-use super::tally::{Phase, StepTally, WindowTally, WorkflowTally};
+use super::tally::{PeriodTally, Share, StepTally, WindowTally, WorkflowTally};
 use crate::engine::Time;
-use crate::model::limits;
+use crate::model::{Model, Workflow, limits};
+use crate::stats::Recorder;
 
 /// Latencies are recorded in blocks, so that the histogram's cache misses overlap.
 const BLOCK: usize = 256;
+/// The slots in which recovery is followed. They cover twice the time that is allowed for it.
+pub const RECOVERY_SLOTS: usize = 40;
+
+/// The length of the slots in which the recovery of `workflow` is followed.
+pub fn recovery_slot(model: &Model, workflow: &Workflow) -> Time {
+    let Some(allowed) = workflow.recover_within else { return Time::NEVER };
+    // However short the time that is allowed, the slots must see some arrivals.
+    let half = allowed.max(Time::from_secs(1.0 / model.rate(workflow)));
+    Time((half.0 / (RECOVERY_SLOTS as u64 / 2)).max(1))
+}
 
 pub(super) struct Ledger<'a> {
     graph: &'a Graph<'a>,
     tally: WorkflowTally,
+    recorder: Recorder,
     /// Those not yet recorded, with `NEVER` for instances that did not complete, if any were `lost`.
     latencies: Vec<Time>,
     lost: bool,
+    /// Whether it takes more than an instance's outcome to judge it.
+    judges_each: bool,
+    /// Of a workflow that is held up, the instances that completed within the period.
+    departed: u64,
     /// The price of the escalations, in the graph's unit.
     sunk: u128,
 }
@@ -24,9 +40,34 @@ impl<'a> Ledger<'a> {
     pub fn new(graph: &'a Graph<'a>) -> Self {
         let contexts = graph.contexts.map_or(0, |picker| picker.contexts.list().len());
         let steps = vec![StepTally::default(); graph.steps.len()];
-        let tally =
-            WorkflowTally { steps, contexts: vec![[0; 2]; contexts], ..WorkflowTally::default() };
-        Ledger { graph, tally, latencies: Vec::new(), lost: false, sunk: 0 }
+        let tally = WorkflowTally {
+            period: PeriodTally { steps: steps.clone(), ..PeriodTally::default() },
+            steps,
+            contexts: vec![[0; 2]; contexts],
+            recoveries: vec![vec![Share::default(); RECOVERY_SLOTS]; graph.outages.len()],
+            ..WorkflowTally::default()
+        };
+        Ledger {
+            graph,
+            tally,
+            recorder: Recorder::default(),
+            latencies: Vec::new(),
+            lost: false,
+            judges_each: graph.held_up
+                || !graph.outages.is_empty()
+                || graph.judged_before != Time::NEVER
+                || graph.contexts.is_some(),
+            departed: 0,
+            sunk: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn outcome(graph: &Graph, instance: &Instance) -> Outcome {
+        match instance.outcome {
+            Outcome::OnTime if instance.latency() > graph.deadline => Outcome::Late,
+            outcome => outcome,
+        }
     }
 
     /// Counts instances that have ended, all of one phase.
@@ -36,51 +77,36 @@ impl<'a> Ledger<'a> {
         instances: &[Instance],
         mut ended: Option<&mut (dyn FnMut(&Ended) + '_)>,
     ) {
-        if instances[0].phase == Phase::Unmeasured {
-            return;
+        let (graph, phase) = (self.graph, instances[0].phase);
+        if graph.held_up {
+            let period = graph.period.from..graph.period.until;
+            let departs =
+                |one: &&Instance| one.outcome == Outcome::OnTime && period.contains(&one.end);
+            self.departed += instances.iter().filter(departs).count() as u64;
         }
-        let graph = self.graph;
-        let outcome = |instance: &Instance| match instance.outcome {
-            Outcome::OnTime if instance.latency() > graph.deadline => Outcome::Late,
-            outcome => outcome,
-        };
+        if !phase.is_measured() {
+            return self.count_outcomes(instances, 0);
+        }
         let (mut on_time, mut lost) = (0, false);
         self.latencies.extend(instances.iter().map(|instance| {
-            on_time += usize::from(outcome(instance) == Outcome::OnTime);
+            on_time += usize::from(Self::outcome(graph, instance) == Outcome::OnTime);
             lost |= instance.outcome != Outcome::OnTime;
             if instance.outcome == Outcome::OnTime { instance.latency() } else { Time::NEVER }
         }));
-        self.tally.outcomes[Outcome::OnTime as usize] += on_time as u64;
-        if on_time < instances.len() {
-            for instance in instances.iter().filter(|instance| outcome(instance) != Outcome::OnTime)
-            {
-                self.tally.outcomes[outcome(instance) as usize] += 1;
-                if let Some(step) =
-                    self.tally.steps.get_mut(instance.cause as usize - graph.steps.start)
-                {
-                    step.misses += 1;
-                }
-            }
-        }
+        self.count_outcomes(instances, on_time);
         self.lost |= lost;
         if self.latencies.len() >= BLOCK {
             self.record_latencies();
         }
-        if let Some(picker) = &graph.contexts {
-            for instance in instances {
-                let [runs, misses] = &mut self.tally.contexts[picker.pick(instance.key)];
-                (*runs, *misses) =
-                    (*runs + 1, *misses + u64::from(outcome(instance) != Outcome::OnTime));
-            }
+        if self.judges_each {
+            instances.iter().for_each(|instance| self.judge(instance));
         }
         if let Some(length) = graph.window {
-            instances
-                .iter()
-                .for_each(|instance| self.count_in_window(instance, outcome(instance), length));
+            instances.iter().for_each(|instance| self.count_in_window(instance, length));
         }
         if let Some(ended) = &mut ended {
             for instance @ &Instance { workflow, number, arrival, end, cause, .. } in instances {
-                let outcome = outcome(instance);
+                let outcome = Self::outcome(graph, instance);
                 let cause = (outcome != Outcome::OnTime)
                     .then(|| cause as usize - graph.steps.start)
                     .filter(|&step| step < graph.steps.len());
@@ -89,24 +115,85 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// If all the instances are `known_on_time`, none has to be looked at.
+    #[inline(always)]
+    fn count_outcomes(&mut self, instances: &[Instance], known_on_time: usize) {
+        let (graph, phase) = (self.graph, instances[0].phase);
+        let [measured, in_period] = [phase.is_measured(), phase.in_period()].map(u64::from);
+        let mut on_time = instances.len() as u64;
+        if known_on_time < instances.len() && measured + in_period > 0 {
+            for instance in instances {
+                let outcome = Self::outcome(graph, instance);
+                if outcome == Outcome::OnTime {
+                    continue;
+                }
+                on_time -= 1;
+                self.tally.outcomes[outcome as usize] += measured;
+                self.tally.period.outcomes[outcome as usize] += in_period;
+                let step = instance.cause as usize - graph.steps.start;
+                if step < graph.steps.len() {
+                    self.tally.steps[step].misses += measured;
+                    self.tally.period.steps[step].misses += in_period;
+                }
+            }
+        }
+        self.tally.outcomes[Outcome::OnTime as usize] += on_time * measured;
+        self.tally.period.outcomes[Outcome::OnTime as usize] += on_time * in_period;
+    }
+
+    /// Counts an instance towards its workflow's target, unless it is excused.
+    #[inline(always)]
+    fn judge(&mut self, instance: &Instance) {
+        let (graph, arrival) = (self.graph, instance.arrival);
+        if arrival >= graph.judged_before {
+            return;
+        }
+        let in_time = Self::outcome(graph, instance) == Outcome::OnTime;
+        let begun = graph.outages.partition_point(|outage| outage.from <= arrival);
+        if let Some(index) = begun.checked_sub(1) {
+            let outage = graph.outages[index];
+            let slot =
+                arrival.0.checked_sub(outage.over.0).map(|since| since / graph.recovery_slot.0);
+            if let Some(slot) =
+                slot.and_then(|slot| self.tally.recoveries[index].get_mut(slot as usize))
+            {
+                slot.arrived += 1;
+                slot.on_time += u64::from(in_time);
+            }
+            if arrival < outage.until {
+                self.tally.outage_misses += u64::from(!in_time);
+                return;
+            }
+        }
+        // Without a deadline, no wait is too long.
+        let on_time = in_time && !(instance.held_up && graph.deadline != Time::NEVER);
+        self.tally.judged.arrived += 1;
+        self.tally.judged.on_time += u64::from(on_time);
+        if let Some(picker) = &graph.contexts {
+            let [runs, misses] = &mut self.tally.contexts[picker.pick(instance.key)];
+            *runs += 1;
+            *misses += u64::from(!on_time);
+        }
+    }
+
     #[inline(never)]
-    fn count_in_window(&mut self, instance: &Instance, outcome: Outcome, length: Time) {
-        let (index, windows) = (
-            (instance.arrival.0 / length.0).min(limits::WINDOWS) as usize,
-            &mut self.tally.windows,
-        );
+    fn count_in_window(&mut self, instance: &Instance, length: Time) {
+        let index = (instance.arrival.0 / length.0).min(limits::WINDOWS) as usize;
+        let windows = &mut self.tally.windows;
         windows.resize(windows.len().max(index + 1), WindowTally::default());
         let (window, completed) = (&mut windows[index], instance.outcome == Outcome::OnTime);
         window.arrived += 1;
-        window.on_time += u64::from(outcome == Outcome::OnTime);
+        window.on_time += u64::from(Self::outcome(self.graph, instance) == Outcome::OnTime);
         window.completed += u64::from(completed);
         window.latency += if completed { instance.latency().0.into() } else { 0 };
     }
 
     /// Counts what is thrown away with an escalated instance.
     pub fn escalate(&mut self, instance: &Instance, guard: &Guard) {
-        if instance.phase != Phase::Unmeasured {
-            self.tally.steps[instance.cause as usize - self.graph.steps.start].escalated += 1;
+        let step = instance.cause as usize - self.graph.steps.start;
+        self.tally.period.steps[step].escalated += u64::from(instance.phase.in_period());
+        if instance.phase.is_measured() {
+            self.tally.steps[step].escalated += 1;
             self.tally.escalated_activities += guard.finished;
             self.sunk += guard.sunk;
         }
@@ -117,13 +204,24 @@ impl<'a> Ledger<'a> {
         if std::mem::take(&mut self.lost) {
             self.latencies.retain(|&latency| latency != Time::NEVER);
         }
-        self.tally.latency.extend(&self.latencies);
+        self.recorder.extend(&self.latencies);
         self.latencies.clear();
     }
 
-    pub fn close(mut self, window: u128) -> WorkflowTally {
+    /// `length` is the nanoseconds of the period.
+    pub fn close(mut self, length: u128) -> WorkflowTally {
         self.record_latencies();
-        let escalation_cost = self.sunk as f64 * self.graph.price_unit;
-        WorkflowTally { window, escalation_cost, ..self.tally }
+        let mut tally = self.tally;
+        tally.latency = self.recorder.finish();
+        tally.escalation_cost = self.sunk as f64 * self.graph.price_unit;
+        if !self.judges_each {
+            tally.judged =
+                Share { arrived: tally.arrived(), on_time: tally.count(Outcome::OnTime) };
+        }
+        // In a steady state, as many complete in the period as arrive in it and complete.
+        let [on_time, late, ..] = tally.period.outcomes;
+        tally.period.completed = if self.graph.held_up { self.departed } else { on_time + late };
+        tally.period.length = length;
+        tally
     }
 }

@@ -12,9 +12,12 @@
 mod arrivals;
 mod call;
 mod calls;
+mod census;
 mod client;
 mod cohort;
+mod counters;
 mod direct;
+mod effort;
 mod escalation;
 mod event;
 mod instance;
@@ -29,15 +32,18 @@ mod run;
 mod run_ahead;
 mod sampler;
 mod sandboxes;
+mod setup;
 mod site;
 mod station;
 mod stations;
 mod tally;
 
 pub use instance::{Ended, Outcome};
+pub use ledger::{RECOVERY_SLOTS, recovery_slot};
+pub use setup::{Census, Line, Place, Setup};
 pub use tally::{
-    CallTally, PoolTally, Spending, StateTally, StepTally, Stretch, Tally, WindowTally,
-    WorkflowTally,
+    Backlog, CallTally, PeriodTally, PoolTally, Share, Spending, StateTally, StepTally, Stretch,
+    Tally, WindowTally, WorkflowTally,
 };
 
 use crate::engine::{Key, Time};
@@ -52,8 +58,7 @@ pub struct Options {
     pub warmup: Time,
     /// When the run is cut. Without a horizon it drains.
     pub horizon: Option<Time>,
-    /// Whether a Poisson stream goes on, unmeasured, while a workflow that shares a pool with it
-    /// is still being measured.
+    /// Whether streams that share pools are measured over one period, and go on until all are done.
     pub sustain_load: bool,
     /// Whether instances may skip the calendar. It changes the speed alone.
     pub run_ahead: bool,
@@ -117,7 +122,26 @@ impl<'a> Simulator<'a> {
     /// # Errors
     /// If `policy` does not fit the model.
     pub fn new(model: &'a Model, policy: &'a Policy, options: Options) -> Result<Self, Error> {
-        Ok(Simulator { program: Program::compile(model, policy, options)? })
+        Simulator::with_setup(model, policy, options, Setup::default())
+    }
+
+    /// The same as [`Simulator::new`], with what pilots have decided.
+    ///
+    /// # Errors
+    /// If `policy` does not fit the model.
+    pub fn with_setup(
+        model: &'a Model,
+        policy: &'a Policy,
+        options: Options,
+        setup: Setup,
+    ) -> Result<Self, Error> {
+        Ok(Simulator { program: Program::compile(model, policy, options, setup)? })
+    }
+
+    /// The work of one instance of `workflow`, in units of about ten nanoseconds, with a `crowd` of calls
+    /// in flight. A run that has been `seen` makes the figure better.
+    pub fn effort(&self, workflow: usize, seen: Option<&WorkflowTally>, crowd: f64) -> f64 {
+        effort::effort(&self.program, workflow, seen, crowd)
     }
 
     /// Runs one replication. Its draws depend on `seed` and `replication` alone, so two policies

@@ -4,9 +4,9 @@ use super::rank::Ranks;
 use super::run_ahead::{self, Mode};
 use super::sampler::ContextPicker;
 use super::site::{Site, repeated_calls};
-use super::{Error, Options};
+use super::{Error, Line, Options, Place, Setup};
 use crate::engine::{Chance, Key, Time};
-use crate::model::{Client, Effect, Flow, Model, Task, Workflow};
+use crate::model::{Client, Effect, Flow, Model, Outage, Period, Task, Workflow};
 use crate::policy::{Deadlines, Invocation, Policy};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -20,6 +20,7 @@ pub(super) struct Program<'a> {
     pub model: &'a Model,
     pub policy: &'a Policy,
     pub options: Options,
+    pub setup: Setup,
     pub ranks: Ranks,
     pub workflows: Vec<Graph<'a>>,
     pub steps: Vec<Step<'a>>,
@@ -30,12 +31,25 @@ pub(super) struct Program<'a> {
     pub has_dag: bool,
     /// For each pool, whether it needs a station.
     pub managed: Vec<bool>,
+    /// For each pool, the period of the streams that use it.
+    pub pool_periods: Vec<Period>,
+    /// The lines in which calls can wait, in rising order, if the setup speaks of any.
+    pub lines: Vec<Line>,
 }
 
 /// What is compiled for a workflow as a whole.
 pub(super) struct Graph<'a> {
     pub entry: u32,
     pub steps: Range<usize>,
+    pub sites: Range<usize>,
+    pub period: Period,
+    /// Instances that arrive in one of these, or from `judged_before` on, are not judged.
+    pub outages: Vec<Outage>,
+    pub judged_before: Time,
+    /// The length of the slots in which recovery from an outage is followed.
+    pub recovery_slot: Time,
+    /// Whether it can call a line that is unstable.
+    pub held_up: bool,
     /// The words that an instance keeps: the policy's, then those of joins and loops.
     pub words: usize,
     /// Whether any of them is still in use when an instance completes.
@@ -114,11 +128,17 @@ pub(super) enum Rule {
 }
 
 impl<'a> Program<'a> {
-    pub fn compile(model: &'a Model, policy: &'a Policy, options: Options) -> Result<Self, Error> {
+    pub fn compile(
+        model: &'a Model,
+        policy: &'a Policy,
+        options: Options,
+        setup: Setup,
+    ) -> Result<Self, Error> {
         let mut program = Program {
             model,
             policy,
             options,
+            setup,
             ranks: Ranks::new(model),
             workflows: Vec::new(),
             steps: Vec::new(),
@@ -127,6 +147,8 @@ impl<'a> Program<'a> {
             sites: Vec::new(),
             has_dag: false,
             managed: Vec::new(),
+            pool_periods: vec![Period::as_written(Time::ZERO); model.pools.len()],
+            lines: Vec::new(),
         };
         for (index, workflow) in model.workflows.iter().enumerate() {
             let invocations = policy.invocations.get(index).filter(|all| {
@@ -152,7 +174,16 @@ impl<'a> Program<'a> {
             && options.horizon.is_none()
             && !policy.deadlines.iter().flatten().any(|deadlines| deadlines.observes_pools())
             && policy.in_flight.is_none();
-        let modes = run_ahead::modes(model, policy, &program.managed, ahead);
+        // Only calls that are on the calendar can be counted, or seen to come from an unstable line.
+        let mut on_calendar = program.managed.clone();
+        for line in &program.setup.unstable {
+            on_calendar[line.pool] = true;
+        }
+        if program.setup.census.is_some() || !program.setup.ballast.is_empty() {
+            on_calendar.fill(true);
+        }
+        let modes = run_ahead::modes(model, policy, &on_calendar, ahead);
+        let mut site_ends = vec![0];
         for (index, workflow) in model.workflows.iter().enumerate() {
             program.add_steps(
                 workflow,
@@ -160,7 +191,13 @@ impl<'a> Program<'a> {
                 policy.deadlines[index].as_deref(),
                 &modes[index],
             );
+            site_ends.push(program.sites.len());
         }
+        let periods = match &program.setup.periods[..] {
+            [] if options.sustain_load => model.sustained_periods(options.warmup),
+            [] => vec![Period::as_written(options.warmup); model.workflows.len()],
+            given => given.to_vec(),
+        };
         program.upstream = vec![0; program.steps.len()];
         let apart = run_ahead::apart(model, &modes, ahead && !policy.escalates());
         let mut first = 0;
@@ -177,14 +214,33 @@ impl<'a> Program<'a> {
             let entry = linker.link(workflow.flow(), NONE, NONE);
             let Linker { words, loops, .. } = linker;
             let judged = workflow.target.and(model.contexts_of(workflow));
+            let index = program.workflows.len();
+            let mut period = Period::as_written(Time::ZERO);
+            if !workflow.arrivals.is_alone() {
+                period = periods[index];
+                for pool in model.pools_of(workflow) {
+                    program.pool_periods[pool] = period;
+                }
+            }
+            let last_judged = match options.horizon.zip(workflow.deadline) {
+                Some((horizon, deadline)) if deadline > horizon => None,
+                Some((horizon, deadline)) => Some(horizon - deadline),
+                None => Some(Time::NEVER),
+            };
             program.workflows.push(Graph {
                 entry,
+                sites: site_ends[index]..site_ends[index + 1],
+                period,
+                outages: model.outages(workflow),
+                judged_before: last_judged.map_or(Time::ZERO, |last| last + Time(1)),
+                recovery_slot: super::recovery_slot(model, workflow),
+                held_up: false,
                 steps: first..first + modes.len(),
                 words,
                 remembers: policy.memory > 0 || loops,
-                apart: apart[program.workflows.len()],
+                apart: apart[index],
                 deadline: workflow.deadline.unwrap_or(Time::NEVER),
-                escalates: policy.deadlines[program.workflows.len()].is_some(),
+                escalates: policy.deadlines[index].is_some(),
                 price_unit: price_unit(model, workflow),
                 window: options
                     .window
@@ -194,7 +250,29 @@ impl<'a> Program<'a> {
             });
             first += modes.len();
         }
+        if program.setup.census.is_some() || !program.setup.unstable.is_empty() {
+            program.find_lines();
+        }
         Ok(program)
+    }
+
+    /// Tells each site its line, and whether that is unstable.
+    fn find_lines(&mut self) {
+        let (model, policy) = (self.model, self.policy);
+        let places = (0..model.workflows.len()).flat_map(|index| Place::all(model, policy, index));
+        let queued: Vec<(Place, Line)> =
+            places.filter_map(|place| Some((place, place.line(model, policy)?))).collect();
+        self.lines = queued.iter().map(|&(_, line)| line).collect();
+        self.lines.sort_unstable();
+        self.lines.dedup();
+        for (place, line) in queued {
+            let graph = &mut self.workflows[place.workflow];
+            let first = self.steps[graph.steps.start + place.step].site as usize;
+            let site = &mut self.sites[first + place.candidate];
+            site.line = self.lines.partition_point(|&other| other < line) as u32;
+            site.unstable = self.setup.unstable.binary_search(&line).is_ok();
+            graph.held_up |= site.unstable;
+        }
     }
 
     #[inline(always)]

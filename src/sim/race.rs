@@ -1,10 +1,10 @@
 //! Visits whose calls never wait, worked out at once without the calendar.
 
 use super::call::Reply;
+use super::counters::{Counters, Phase};
 use super::instance::Outcome;
 use super::program::{NONE, Program};
 use super::sampler::Draw;
-use super::tally::{Counters, Phase};
 use crate::engine::Time;
 use crate::model::{Losers, Response};
 use crate::policy::Schedule;

@@ -69,9 +69,18 @@ impl Calls<'_> {
     /// Ends everything at `now`, counting the work done so far. Returns the tokens that were waiting.
     pub fn cut(&mut self, now: Time) -> Vec<Waiter> {
         let mut waiters = Vec::new();
-        for call in self.calls.live() {
-            waiters.extend(Some(self.calls[call].waiter).filter(|waiter| waiter.instance != NONE));
+        // Waiting calls go first, so that none takes the server of another.
+        let (begun, waiting): (Vec<u32>, Vec<u32>) =
+            self.calls.live().into_iter().partition(|&call| self.has_started(call));
+        for (order, &call) in waiting.iter().chain(&begun).enumerate() {
+            let Call { waiter, site, phase, entered, started, .. } = self.calls[call];
+            if waiter.instance != NONE {
+                waiters.push(waiter);
+            }
             self.remove(call, now);
+            if order < waiting.len() && started != UNSENT {
+                self.counters.at(site, phase).take_back_wait(now - entered);
+            }
         }
         while let Some((_, event)) = self.calendar.pop_before(When::LAST) {
             if let Event::Turn(waiter) = event.unpack() {

@@ -2,24 +2,25 @@
 
 use super::tally::StateTally;
 use crate::engine::Time;
+use crate::model::Period;
 use std::collections::BinaryHeap;
 
 /// Idle sandboxes expire without an event: it is noticed when one is next wanted.
 pub(super) struct Sandboxes {
     keep_alive: Time,
-    warmup: Time,
+    period: Period,
     /// When each idle one was created, and in the lower half since when it is idle.
     idle: BinaryHeap<u128>,
     pub tally: StateTally,
 }
 
 impl Sandboxes {
-    pub fn new(keep_alive: Time, warmup: Time) -> Sandboxes {
-        Sandboxes { keep_alive, warmup, idle: BinaryHeap::new(), tally: StateTally::default() }
+    pub fn new(keep_alive: Time, period: Period) -> Sandboxes {
+        Sandboxes { keep_alive, period, idle: BinaryHeap::new(), tally: StateTally::default() }
     }
 
     fn measured(&self, from: Time, to: Time) -> u128 {
-        (to - from.max(self.warmup)).0.into()
+        self.period.overlap(from, to).0.into()
     }
 
     /// Takes the idle one that was created last, and returns when that was. One that is idle for
@@ -33,7 +34,7 @@ impl Sandboxes {
             if now < expiry {
                 return Some(created);
             }
-            if expiry >= self.warmup {
+            if (self.period.from..self.period.until).contains(&expiry) {
                 self.tally.expired += 1;
                 self.tally.lifetime += u128::from((expiry - created).0);
             }

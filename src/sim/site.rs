@@ -25,6 +25,9 @@ pub(super) struct Site<'a> {
     odd: Box<Odd>,
     pub pool: u32,
     pub service: u32,
+    /// Its place among the program's lines, and whether that line is unstable.
+    pub line: u32,
+    pub unstable: bool,
     pub job: SiteJob,
     pub cold: Option<Box<Cold<'a>>>,
 }
@@ -137,6 +140,8 @@ impl<'a> Site<'a> {
             odd,
             pool: service.pool.map_or(NONE, |pool| pool as u32),
             service: index as u32,
+            line: NONE,
+            unstable: false,
             job,
             cold,
         }
@@ -181,6 +186,11 @@ impl<'a> Site<'a> {
     pub fn errs(&self, draw: Draw) -> bool {
         self.odd.error.0 != Chance::NONE
             && self.odd.error.0.happens(&mut draw.stream(self.purpose.with(1)))
+    }
+
+    /// The stretches of time in which its calls make no progress.
+    pub fn stalls(&self) -> &Pace {
+        &self.odd.stalls
     }
 
     /// How long `work` that begins at `now` holds its server.

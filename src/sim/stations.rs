@@ -10,6 +10,7 @@ use super::sandboxes::Sandboxes;
 use super::station::{Station, Visitor, World};
 use super::tally::{StateTally, Stretch};
 use crate::engine::{Handle, Key, Time};
+use crate::model::{Period, Service};
 use crate::policy::PoolView;
 
 pub(super) struct Stations<'a> {
@@ -30,14 +31,18 @@ impl<'a> Stations<'a> {
         let keep_alive = services.iter().map(|service| {
             service.sandbox.as_ref().map_or(Time::ZERO, |sandbox| sandbox.keep_alive)
         });
-        let kept = keep_alive.take(if program.managed.contains(&true) { usize::MAX } else { 0 });
+        let period = |service: &Service| {
+            service.pool.map_or(Period::as_written(Time::ZERO), |pool| program.pool_periods[pool])
+        };
+        let kept = keep_alive.zip(services.iter().map(period));
+        let kept = kept.take(if program.managed.contains(&true) { usize::MAX } else { 0 });
         Stations {
             program,
             all: managed
                 .map(|(pool, managed)| managed.then(|| Box::new(Station::new(program, pool))))
                 .collect(),
             sandboxes: kept
-                .map(|keep_alive| Sandboxes::new(keep_alive, program.options.warmup))
+                .map(|(keep_alive, period)| Sandboxes::new(keep_alive, period))
                 .collect(),
             draws: services.iter().any(|service| service.sandbox.is_some()).then(Vec::new),
         }
@@ -132,7 +137,8 @@ impl<'a> Calls<'a> {
         let Call { pool, site, phase, entered, links, .. } = self.calls[index];
         let (station, mut world) = self.station(pool, now);
         let used = station.leave(links.job(), &mut world);
-        self.counters.at(site, phase).served([entered, (now - used).max(entered), now]);
+        self.counters.at(site, phase).served_in_pieces(entered, now, used);
+        self.discount_stalls(index, now - used.all, now);
         self.pools[pool as usize].last_end = now;
         self.calls.remove(index);
         self.sweep();

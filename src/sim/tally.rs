@@ -1,10 +1,11 @@
 //! What a replication counts. Sums are integers wherever running ahead can change their order.
 
 use super::instance::Outcome;
-use super::program::{NONE, Program};
+use super::setup::Line;
 use crate::engine::Time;
-use crate::model::{Model, Workflow};
+use crate::model::{Model, Workflow, limits};
 use crate::stats::Histogram;
+use serde::{Deserialize, Serialize};
 use std::ops::AddAssign;
 
 /// The measured instances of one replication.
@@ -20,6 +21,32 @@ pub struct Tally {
     pub stretches: Vec<Vec<Stretch>>,
     /// Whether the run was cut at [`crate::model::limits::IN_FLIGHT`].
     pub overflowed: bool,
+    /// By line, if [`super::Setup::census`] asks for it.
+    pub backlog: Vec<Backlog>,
+}
+
+impl Tally {
+    /// If the run overflowed, the pool whose waiting calls made it so.
+    pub fn flooded_pool(&self, model: &Model) -> Option<usize> {
+        let waiting =
+            |pool: usize| self.pools[pool].at_overflow.saturating_sub(model.pools[pool].servers);
+        // Calls that run ahead are at no pool, and only their waits tell.
+        let ahead = self.pools.iter().all(|pool| pool.at_overflow == 0);
+        let worst =
+            (0..self.pools.len()).max_by_key(|&pool| (waiting(pool), self.pools[pool].queued))?;
+        let flooded = waiting(worst) as usize > limits::IN_FLIGHT / 100
+            || ahead && self.pools[worst].queued > 0;
+        (self.overflowed && flooded).then_some(worst)
+    }
+}
+
+/// The calls of one line over time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backlog {
+    /// The line.
+    pub line: Line,
+    /// How many were waiting or being served, on average in each bin. A run that is cut has fewer bins.
+    pub calls: Vec<f64>,
 }
 
 /// The instances of one workflow.
@@ -39,12 +66,42 @@ pub struct WorkflowTally {
     pub escalated_activities: u64,
     /// The price of undoing those.
     pub escalation_cost: f64,
-    /// The nanoseconds over which the instances were measured.
-    pub window: u128,
+    /// Those that count towards its target: see [`Share`].
+    pub judged: Share,
+    /// The misses of those that arrived in an outage.
+    pub outage_misses: u64,
+    /// For each outage, those that arrived in each slot from the end of its faults: see
+    /// [`super::recovery_slot`].
+    pub recoveries: Vec<Vec<Share>>,
+    /// What it adds to the figures of activities and services.
+    pub period: PeriodTally,
+}
+
+/// Some instances that are judged. One is not if it arrives in an outage, or its deadline is past the
+/// horizon. One that needs a reply from an unstable line is not on time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    /// All of them.
+    pub arrived: u64,
+    /// Those on time.
+    pub on_time: u64,
+}
+
+/// The instances of one workflow that arrived in its [`crate::model::Period`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PeriodTally {
+    /// How many ended in each way, in the order of [`Outcome::ALL`].
+    pub outcomes: [u64; 6],
+    /// By step. At a pool, the work is that within the period, whoever it was for.
+    pub steps: Vec<StepTally>,
+    /// The completions that the period stands for.
+    pub completed: u64,
+    /// Its nanoseconds.
+    pub length: u128,
 }
 
 /// The instances that arrived in one stretch of time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WindowTally {
     /// All of them.
     pub arrived: u64,
@@ -119,7 +176,7 @@ pub struct StepTally {
 }
 
 /// Some calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallTally {
     /// How many were started.
     pub started: u64,
@@ -127,6 +184,8 @@ pub struct CallTally {
     pub delayed: u64,
     /// How many found the waiting room full.
     pub rejected: u64,
+    /// How many were still waiting when the run was cut. Their waits are not counted.
+    pub unserved: u64,
     /// How many replied when no reply was wanted.
     pub surplus: u64,
     /// The nanoseconds that they waited.
@@ -140,6 +199,7 @@ impl AddAssign for CallTally {
         self.started += other.started;
         self.delayed += other.delayed;
         self.rejected += other.rejected;
+        self.unserved += other.unserved;
         self.surplus += other.surplus;
         self.wait += other.wait;
         self.work += other.work;
@@ -149,14 +209,14 @@ impl AddAssign for CallTally {
 /// The use of one pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PoolTally {
-    /// The calls of the earlier and the later half of the measured instances.
-    pub halves: [CallTally; 2],
-    /// The nanoseconds of work within the window, whoever it was for.
-    pub busy: u128,
-    /// The nanoseconds of waiting within the window, whoever waited.
+    /// The calls of the instances that arrived in the period, and the work within it.
+    pub calls: CallTally,
+    /// The nanoseconds of waiting within the period, whoever waited.
     pub queued: u128,
-    /// The nanoseconds from the warm-up to the end of the pool's workflows.
+    /// The nanoseconds of the period.
     pub window: u128,
+    /// The calls that were waiting or being served when the run was cut for overflowing.
+    pub at_overflow: u32,
 }
 
 /// The time that one service's calls and sandboxes spend in each state, in nanoseconds.
@@ -197,113 +257,4 @@ pub struct Stretch {
     pub worker: u32,
     /// The service that was called.
     pub service: usize,
-}
-
-/// Which of three sets of counters an instance adds to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub(super) enum Phase {
-    Early,
-    Late,
-    Unmeasured,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct SiteCounters {
-    calls: CallTally,
-    /// The visits that this site's reply ended, and their nanoseconds.
-    wins: u64,
-    latency: u128,
-    /// Of an unmeasured call, the part after the warm-up still counts towards its pool's use.
-    from: Time,
-}
-
-impl SiteCounters {
-    #[inline(always)]
-    pub fn win_if(&mut self, wins: bool, latency: Time) {
-        self.wins += u64::from(wins);
-        self.latency += u128::from(std::hint::select_unpredictable(wins, latency.0, 0));
-    }
-
-    #[inline(always)]
-    pub fn surplus(&mut self, surplus: bool) {
-        self.calls.surplus += u64::from(surplus);
-    }
-
-    pub fn reject(&mut self) {
-        self.calls.started += 1;
-        self.calls.rejected += 1;
-    }
-
-    /// Counts a call from the times at which it entered its pool, started and ended.
-    #[inline(always)]
-    pub fn served(&mut self, mut times: [Time; 3]) {
-        if self.from > Time::ZERO {
-            std::hint::cold_path();
-            times = times.map(|time| time.max(self.from));
-        }
-        let [entered, started, ended] = times;
-        self.work(Time(ended.0 - started.0));
-        self.calls.delayed += u64::from(started > entered);
-        self.calls.wait += u128::from(started.0 - entered.0);
-    }
-
-    /// A call that never waits.
-    #[inline(always)]
-    pub fn work(&mut self, work: Time) {
-        self.calls.started += 1;
-        self.calls.work += u128::from(work.0);
-    }
-}
-
-/// The counters of a running replication, by site and phase.
-pub(super) struct Counters {
-    sites: Vec<[SiteCounters; 3]>,
-}
-
-impl Counters {
-    pub fn new(program: &Program) -> Counters {
-        let measured = SiteCounters::default();
-        let unmeasured = SiteCounters { from: program.options.warmup, ..measured };
-        Counters { sites: vec![[measured, measured, unmeasured]; program.sites.len()] }
-    }
-
-    #[inline(always)]
-    pub fn at(&mut self, site: u32, phase: Phase) -> &mut SiteCounters {
-        &mut self.sites[site as usize][phase as usize]
-    }
-
-    /// Adds the sites' counts to their steps and pools. A pool that streams use does not count lone
-    /// instances, which run on a system of their own.
-    pub fn finish(&self, program: &Program, tally: &mut Tally) {
-        let model = program.model;
-        let mut streamed = vec![false; model.pools.len()];
-        for (workflow, graph) in model.workflows.iter().zip(&program.workflows) {
-            graph.pools.iter().for_each(|&pool| streamed[pool] |= !workflow.arrivals.is_alone());
-        }
-        let mut sites = program.sites.iter().zip(&self.sites);
-        for (index, workflow) in model.workflows.iter().enumerate() {
-            let (counted, alone) = (&mut tally.workflows[index], workflow.arrivals.is_alone());
-            for (step, &activity) in counted.steps.iter_mut().zip(workflow.steps()) {
-                let listed = model.activities[activity].services.len();
-                for (site, [early, late, unmeasured]) in sites.by_ref().take(listed) {
-                    let mut calls = early.calls;
-                    calls += late.calls;
-                    step.calls.push(calls);
-                    step.replies += early.wins + late.wins;
-                    step.latency += early.latency + late.latency;
-                    if site.pool != NONE && streamed[site.pool as usize] != alone {
-                        let pool = &mut tally.pools[site.pool as usize];
-                        pool.halves[0] += early.calls;
-                        pool.halves[1] += late.calls;
-                        pool.busy += calls.work + unmeasured.calls.work;
-                        pool.queued += calls.wait + unmeasured.calls.wait;
-                    }
-                }
-            }
-            for &pool in program.workflows[index].pools.iter().filter(|&&pool| !streamed[pool]) {
-                tally.pools[pool].window += counted.window;
-            }
-        }
-    }
 }

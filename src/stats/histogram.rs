@@ -6,6 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Each doubling is split into 2^10 buckets, so a bucket is under 0.1% wide.
 const PRECISION: u32 = 10;
 const OCTAVE: usize = 1 << PRECISION;
+/// Up to this many durations take less room as they are than whole octaves of buckets would.
+const FEW: usize = 4_096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Bucket {
@@ -13,19 +15,29 @@ struct Bucket {
     largest: u64,
 }
 
-/// Durations, in constant memory.
+/// Durations, in bounded memory.
 ///
 /// The mean and the maximum are exact. A quantile is a duration that was recorded, at most 0.1%
 /// above the true one. All sums are integers, so the order of records and merges has no effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Histogram {
-    /// The whole octaves from the lowest to the highest recorded.
+    /// The occupied buckets, in rising order.
+    buckets: Vec<Bucket>,
+    sum: u128,
+}
+
+/// Collects durations at speed, for a [`Histogram`].
+#[derive(Default)]
+pub struct Recorder {
+    /// The first durations.
+    few: Vec<Time>,
+    /// The later ones, in the whole octaves from the lowest to the highest.
     buckets: Vec<Bucket>,
     first: usize,
     sum: u128,
 }
 
-/// It is stored as its sum and its occupied buckets, each by its distance from the one before.
+/// It is stored as its sum and its buckets, each by its distance from the one before.
 impl Serialize for Histogram {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let gaps = self
@@ -38,12 +50,13 @@ impl Serialize for Histogram {
 impl<'de> Deserialize<'de> for Histogram {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Histogram, D::Error> {
         let (sum, gaps): (u128, Vec<(u64, u64)>) = Deserialize::deserialize(deserializer)?;
-        let (mut histogram, mut nanos) = (Histogram { sum, ..Histogram::default() }, 0u64);
+        let mut buckets = Vec::with_capacity(gaps.len());
+        let mut largest = 0u64;
         for (gap, count) in gaps {
-            nanos = nanos.saturating_add(gap);
-            histogram.add(index(nanos), nanos, count);
+            largest = largest.saturating_add(gap);
+            buckets.push(Bucket { count, largest });
         }
-        Ok(histogram)
+        Ok(Histogram { buckets, sum })
     }
 }
 
@@ -53,25 +66,28 @@ fn index(nanos: u64) -> usize {
     ((shift as usize) << PRECISION) + (nanos >> shift) as usize
 }
 
-impl Histogram {
+impl Recorder {
     /// Adds `times`.
     pub fn extend(&mut self, times: &[Time]) {
         self.sum += times.iter().map(|time| u128::from(time.0)).sum::<u128>();
+        if self.few.len() < FEW {
+            return self.few.extend(times);
+        }
         // Finding the buckets first keeps that work off the chain of stores.
         for times in times.chunks(64) {
             let mut indices = [0; 64];
             indices.iter_mut().zip(times).for_each(|(slot, time)| *slot = index(time.0));
-            indices.iter().zip(times).for_each(|(&index, time)| self.add(index, time.0, 1));
+            indices.iter().zip(times).for_each(|(&index, time)| self.add(index, time.0));
         }
     }
 
     #[inline(always)]
-    fn add(&mut self, index: usize, nanos: u64, count: u64) {
+    fn add(&mut self, index: usize, nanos: u64) {
         let bucket = match self.buckets.get_mut(index.wrapping_sub(self.first)) {
             Some(bucket) => bucket,
             None => self.grow(index),
         };
-        bucket.count += count;
+        bucket.count += 1;
         bucket.largest = bucket.largest.max(nanos);
     }
 
@@ -90,15 +106,37 @@ impl Histogram {
         &mut self.buckets[index - self.first]
     }
 
+    /// All that was added.
+    pub fn finish(mut self) -> Histogram {
+        for time in std::mem::take(&mut self.few) {
+            self.add(index(time.0), time.0);
+        }
+        self.buckets.retain(|bucket| bucket.count > 0);
+        // A copy, so that the whole of the large buffer is free for the next recorder.
+        Histogram { buckets: self.buckets.clone(), sum: self.sum }
+    }
+}
+
+impl Histogram {
     /// Adds all of `other`.
     pub fn merge(&mut self, other: &Histogram) {
         self.sum += other.sum;
-        other.bins().for_each(|(time, count)| self.add(index(time.0), time.0, count));
+        let mut all = [&self.buckets[..], &other.buckets].concat();
+        all.sort_by_key(|bucket| bucket.largest);
+        all.dedup_by(|later, kept| {
+            let same = index(later.largest) == index(kept.largest);
+            if same {
+                *kept = Bucket { count: kept.count + later.count, largest: later.largest };
+            }
+            same
+        });
+        all.shrink_to_fit();
+        self.buckets = all;
     }
 
     /// Each occupied bucket's largest duration and its count, in rising order.
     pub fn bins(&self) -> impl DoubleEndedIterator<Item = (Time, u64)> {
-        self.buckets.iter().filter(|b| b.count > 0).map(|b| (Time(b.largest), b.count))
+        self.buckets.iter().map(|bucket| (Time(bucket.largest), bucket.count))
     }
 
     /// How many durations were recorded.
@@ -151,14 +189,20 @@ mod tests {
         #[test]
         fn agrees_with_sorting(values in prop::collection::vec((0..1u64 << 62, 0..62u32), 1..200), cut in 0..200usize) {
             let mut values: Vec<u64> = values.iter().map(|(bits, shift)| bits >> shift).collect();
-            let [mut whole, mut left, mut right] = [(); 3].map(|()| Histogram::default());
+            let [mut whole, mut left, mut right] = [(); 3].map(|()| Recorder::default());
+            // With these, the recorders go on in buckets.
+            let many = vec![Time(values[0]); FEW * (cut % 2)];
+            whole.extend(&many);
+            left.extend(&many);
             for (position, &value) in values.iter().enumerate() {
                 whole.extend(&[Time(value)]);
                 if position < cut { &mut left } else { &mut right }.extend(&[Time(value)]);
             }
+            let [whole, left, mut right] = [whole, left, right].map(Recorder::finish);
             right.merge(&left);
             prop_assert_eq!(&right, &whole);
 
+            values.extend(many.iter().map(|time| time.0));
             values.sort_unstable();
             let [median] = whole.quantiles([0.5]).unwrap();
             let exact = values[(values.len() - 1) / 2];

@@ -1,11 +1,10 @@
-//! Mergeable tallies, intervals, verdicts and the choice of a warm-up.
+//! Mergeable tallies, intervals, verdicts, and tests of whether a backlog has settled.
 
 mod histogram;
 mod interval;
-mod warmup;
+pub mod settling;
 
-pub use histogram::Histogram;
+pub use histogram::{Histogram, Recorder};
 pub use interval::{
     Estimate, Interval, Ratio, Verdict, binomial_interval, standard_deviation, student_quantile,
 };
-pub use warmup::settling_bins;

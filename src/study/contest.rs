@@ -1,11 +1,17 @@
 //! The policies of one experiment, from their plans to their results.
 
+use super::bounds::Evidence;
+use super::course::{self, Course};
+use super::differences::differences;
+use super::metrics::Part;
 use super::replications::{Measured, Replications};
-use super::results::{self, PointResult};
-use super::{Error, Settings, Unit, options, try_each, warmup};
+use super::results::PointResult;
+use super::summary::{Summary, estimate};
+use super::{Error, Settings, Unit, stability, try_each};
+use crate::engine::Time;
 use crate::model::{Experiment, Half, Model, PolicySettings, limits};
 use crate::plan::{Cache, Plan, WorkflowPlan, plan_with};
-use crate::sim::{Options, Simulator, Watch};
+use crate::sim::{Options, Watch};
 use crate::stats::Estimate;
 use rayon::prelude::*;
 use std::cell::Cell;
@@ -19,9 +25,23 @@ struct Contender<'a> {
     settings: &'a PolicySettings,
     /// Its plan and how long that took; for a generated model, in the first replication.
     plan: (Plan, Duration),
+    course: Course,
     runs: Mutex<Replications>,
     /// Its runs on the records that the plan has not seen, if there are any.
     held_out: Option<Mutex<Replications>>,
+}
+
+impl Contender<'_> {
+    fn add(&self, (measured, held_out): (Measured, Option<Measured>)) {
+        self.runs.lock().expect("no thread panics").add(measured);
+        if let Some((runs, measured)) = self.held_out.as_ref().zip(held_out) {
+            runs.lock().expect("no thread panics").add(measured);
+        }
+    }
+
+    fn evidence<'a>(&'a self, model: &'a Model, runs: &'a Replications) -> Evidence<'a> {
+        Evidence::new(model, &self.plan.0.policy, runs, &self.course.setup.unstable)
+    }
 }
 
 pub(super) struct Contest<'a> {
@@ -53,15 +73,15 @@ fn timed_plan(
 }
 
 impl<'a> Contest<'a> {
-    /// Plans the policies and chooses the warm-up.
+    /// Plans the policies and chooses how long they run.
     pub fn new(
         (point, experiment): (usize, &'a Experiment),
         cache: &Cache,
         settings: Settings<'a>,
     ) -> Result<Self, Error> {
         experiment.validate().map_err(Error::Invalid)?;
-        // The pilot sees every policy, so that leaving one out does not change the others' results.
-        let piloted = !settings.plan_only && warmup::needs_pilot(experiment);
+        // The pilots see every policy, so that leaving one out does not change the others' results.
+        let piloted = !settings.plan_only && course::needs_all_policies(experiment);
         let model = experiment.model.generate(experiment.seed, 0);
         let judged =
             |policy: &PolicySettings| !settings.plan_only && policy.is_fitted(&experiment.model);
@@ -75,6 +95,7 @@ impl<'a> Contest<'a> {
             timed_plan(&model, policy, (experiment.seed, cache), settings).map(|plan| Contender {
                 settings: policy,
                 plan,
+                course: Course::unrun(experiment),
                 runs: Mutex::default(),
                 held_out: (unseen.is_some() && judged(policy)).then(Mutex::default),
             })
@@ -85,11 +106,15 @@ impl<'a> Contest<'a> {
             .filter(|policy| piloted || settings.includes(policy))
             .collect();
         let mut contenders = try_each(needed.into_par_iter(), contender)?;
-        let policies =
-            contenders.iter().filter(|_| piloted).map(|contender| &contender.plan.0.policy);
-        let warmup = warmup::choose(experiment, &policies.collect::<Vec<_>>())?;
+        if !settings.plan_only {
+            let policies: Vec<_> = contenders.iter().map(|one| &one.plan.0.policy).collect();
+            let courses = course::choose(experiment, &model, &policies)?;
+            for (contender, course) in contenders.iter_mut().zip(courses) {
+                contender.course = course;
+            }
+        }
         contenders.retain(|contender| settings.includes(contender.settings));
-        let options = Options { run_ahead: !settings.calendar_only, ..options(experiment, warmup) };
+        let options = Options { run_ahead: !settings.calendar_only, ..Options::default() };
         Ok(Contest { point, experiment, settings, options, unseen, contenders })
     }
 
@@ -114,14 +139,9 @@ impl<'a> Contest<'a> {
         replication: u32,
         cache: &Cache,
     ) -> Result<(Measured, Option<Measured>), Error> {
-        let (seed, expected) = (
-            self.experiment.seed,
-            model
-                .workflows
-                .iter()
-                .filter_map(|workflow| workflow.expected_instances())
-                .sum::<f64>(),
-        );
+        let (seed, course) = (self.experiment.seed, &contender.course);
+        let sized = course.sized(model);
+        let expected: f64 = sized.workflows.iter().filter_map(|own| own.expected_instances()).sum();
         let own = (replication > 0 && model.is_generated())
             .then(|| timed_plan(model, contender.settings, (seed, cache), self.settings))
             .transpose()?;
@@ -135,7 +155,7 @@ impl<'a> Contest<'a> {
         };
         let simulate = || {
             let measured = |instances: u64| advance(instances as f64 / expected.max(1.0));
-            Simulator::new(model, &plan.policy, self.options)?.watch(
+            course.simulator(&sized, &plan.policy, self.options)?.watch(
                 seed,
                 replication,
                 Watch { ended: None, progress: Some(&measured) },
@@ -153,8 +173,10 @@ impl<'a> Contest<'a> {
         let held_out =
             self.unseen.as_ref().filter(|_| contender.held_out.is_some()).map(|unseen| {
                 let model = unseen.generate(seed, replication);
-                let tally =
-                    Simulator::new(&model, &plan.policy, self.options)?.run(!seed, replication)?;
+                let model = course.sized(&model);
+                let tally = course
+                    .simulator(&model, &plan.policy, self.options)?
+                    .run(!seed, replication)?;
                 Ok::<_, Error>(Measured::new(
                     (&model, false),
                     plan,
@@ -184,11 +206,8 @@ impl<'a> Contest<'a> {
     }
 
     pub fn add(&self, unit: Unit) {
-        for (contender, (measured, held_out)) in self.contenders.iter().zip(unit.policies) {
-            let all = [(&contender.runs, measured)]
-                .into_iter()
-                .chain(contender.held_out.as_ref().zip(held_out));
-            all.for_each(|(runs, measured)| runs.lock().expect("no thread panics").add(measured));
+        for (contender, measured) in self.contenders.iter().zip(unit.policies) {
+            contender.add(measured);
         }
     }
 
@@ -197,10 +216,10 @@ impl<'a> Contest<'a> {
         let widest = |contender: &Contender| {
             let mut runs = contender.runs.lock().expect("no thread panics");
             runs.sort();
+            let evidence = contender.evidence(&self.experiment.model, &runs);
             let figures = (0..runs.workflows.len()).flat_map(|workflow| {
-                PRECISE.map(|metric| {
-                    results::of_workflow(&self.experiment.model, &runs, workflow, metric)
-                })
+                PRECISE
+                    .map(|metric| estimate(&evidence, runs.find(Part::Workflow(workflow), metric)?))
             });
             let share = |estimate: Estimate| {
                 estimate
@@ -228,38 +247,70 @@ impl<'a> Contest<'a> {
         }
     }
 
-    pub fn finish(self, replications: u32) -> PointResult {
+    /// Runs a policy again if its replications show a line to be unstable that its pilots did not, since
+    /// its instances are then judged otherwise.
+    fn rerun_if_unstable(&mut self, index: usize, replications: u32) -> Result<(), Error> {
+        let (experiment, contender) = (self.experiment, &mut self.contenders[index]);
+        let runs = contender.runs.get_mut().expect("no thread panics");
+        runs.sort();
+        let lines = stability::unstable_lines(
+            &experiment.model,
+            &contender.plan.0.policy,
+            &contender.course,
+            runs,
+        );
+        if !contender.course.add_unstable(lines) {
+            return Ok(());
+        }
+        contender.runs = Mutex::default();
+        contender.held_out = contender.held_out.take().map(|_| Mutex::default());
+        self.settings.progress = None;
+        let contender = &self.contenders[index];
+        let again = |replication| {
+            let model = experiment.model.generate(experiment.seed, replication);
+            let measured = self.measure(contender, &model, replication, &Cache::default())?;
+            contender.add(measured);
+            Ok(())
+        };
+        try_each((0..replications).into_par_iter(), again).map(drop)
+    }
+
+    pub fn finish(mut self, replications: u32) -> Result<PointResult, Error> {
+        for index in 0..self.contenders.len() {
+            self.rerun_if_unstable(index, replications)?;
+        }
         let precise = self.settings.precision.map(|precision| self.imprecision() <= precision);
-        let sorted = |runs: Mutex<Replications>| {
-            let mut runs = runs.into_inner().expect("no thread panics");
+        let model = &self.experiment.model;
+        let sorted = |runs: &Mutex<Replications>| {
+            let mut runs = std::mem::take(&mut *runs.lock().expect("no thread panics"));
             runs.sort();
             runs
         };
-        let summarise = |Contender { settings, plan, runs, held_out }: Contender| {
-            let (runs, held_out) = (sorted(runs), held_out.map(sorted));
-            let held_out = self.unseen.as_ref().zip(held_out.as_ref());
-            (
-                results::summarise(
-                    &self.experiment.model,
-                    settings,
-                    plan.0,
-                    &runs,
-                    held_out,
-                    (self.settings, self.options.window),
-                ),
-                runs,
-            )
+        let summarise = |contender: &Contender| {
+            let mut runs = sorted(&contender.runs);
+            let held_out = contender.held_out.as_ref().map(sorted);
+            let unseen = self.unseen.as_ref().zip(held_out.as_ref());
+            let summary = Summary {
+                evidence: contender.evidence(model, &runs),
+                held_out: unseen.map(|(model, runs)| contender.evidence(model, runs)),
+                policy: contender.settings,
+                course: &contender.course,
+                settings: self.settings,
+            };
+            let result = summary.result(contender.plan.0.clone());
+            // Differences need no histograms.
+            runs.workflows = Vec::new();
+            (result, runs)
         };
-        let (policies, runs): (Vec<_>, Vec<_>) =
-            self.contenders.into_par_iter().map(summarise).unzip();
-        let differences = results::differences(&self.experiment.model, &policies, &runs);
-        PointResult {
+        let (policies, runs): (Vec<_>, Vec<_>) = self.contenders.par_iter().map(summarise).unzip();
+        let lengths = policies.iter().flat_map(|policy| &policy.lengths);
+        Ok(PointResult {
             values: Vec::new(),
-            warmup: self.options.warmup,
+            warmup: Time::from_secs(lengths.map(|length| length.warmup).fold(0.0, f64::max)),
             replications,
             precise,
+            differences: differences(model, &policies, &runs),
             policies,
-            differences,
-        }
+        })
     }
 }

@@ -1,12 +1,15 @@
-//! How sure a share on time is, and the verdict on a target.
+//! The verdict on a target.
 
-use super::replications::Replications;
-use crate::model::{Contexts, Holdout, Model};
-use crate::stats::{Estimate, Interval, Ratio, Verdict, binomial_interval, student_quantile};
+use super::bounds::{Evidence, student};
+use super::course::Leg;
+use super::doubt::{Doubt, start_share};
+use super::metrics::Part;
+use crate::model::{Arrivals, Contexts, Holdout};
+use crate::stats::{Interval, Ratio, Verdict, binomial_interval};
 use serde::Serialize;
 use std::fmt;
 
-/// The chance that a verdict of met, or of missed, is wrong.
+/// The chance that a verdict of met, or of missed, is wrong. Bounds that are not exact get half of it.
 const RISK: f64 = 0.05;
 /// The slices of a trace are cut into this many consecutive blocks, to see drift over time.
 const BLOCKS: usize = 3;
@@ -25,6 +28,8 @@ pub struct Judgement {
     pub bounds: Option<Interval>,
     /// What follows from that.
     pub verdict: Verdict,
+    /// Why it is undecided, or missed in spite of its share.
+    pub reason: Option<Doubt>,
     /// Whom or what it covers.
     pub covers: Cover,
     /// Which records it rests on.
@@ -67,7 +72,7 @@ pub enum Cover {
     Model,
     /// Nothing: a queue was run once, and its instances are not independent.
     OneReplication,
-    /// The long run, in which an unstable pool makes nearly every instance late.
+    /// The long run, in which every instance that waits at an unstable pool is late.
     Unstable,
     /// The trace's callers at a later time, given this many contexts.
     SameCallers(usize),
@@ -89,7 +94,7 @@ impl fmt::Display for Cover {
             }
             Cover::Unstable => write!(
                 f,
-                "the long run, in which the unstable pool makes nearly every instance late"
+                "the long run, in which every instance that waits at an unstable pool is late"
             ),
             Cover::SameCallers(count) => write!(
                 f,
@@ -104,71 +109,38 @@ impl fmt::Display for Cover {
     }
 }
 
-/// The t interval of the pooled share of `parts`, with `risk` at each end.
-fn student(parts: &[Ratio], risk: f64) -> Option<Interval> {
-    let (estimate, freedom) =
-        (Estimate::mean(parts)?, parts.iter().filter(|part| part.count > 0.0).count() - 1);
-    let margin = estimate.margin()? * student_quantile(1.0 - risk, freedom)
-        / student_quantile(0.975, freedom);
-    Some(estimate.within(margin).interval?.clamp(0.0, 1.0))
-}
-
-/// Bounds on a workflow's share on time, for the model as given, with `risk` at each end.
-///
-/// Independent instances are binomial trials. Those that share a queue or a generated workflow miss in bursts, so the t
-/// interval over replications is used; since that collapses when misses are rare, it is widened to
-/// a binomial interval on as many trials as the instances are worth.
-pub(super) fn on_time_bounds(
-    model: &Model,
-    runs: &Replications,
-    workflow: usize,
-    risk: f64,
-) -> Option<Interval> {
-    let shares = runs.of_workflow(workflow, "on_time_rate");
-    let pooled = Ratio::pooled(&shares);
-    let share = pooled.value()?;
-    if !model.queues(&model.workflows[workflow]) && !model.is_generated() {
-        return Some(binomial_interval(share, pooled.count, risk));
-    }
-    let between = student(&shares, risk)?;
-    let worth = |parts: &[Ratio], variance: f64| {
-        let freedom = parts.iter().filter(|part| part.count > 0.0).count().checked_sub(1)?;
-        let error = Estimate::mean(parts)?.margin()? / student_quantile(0.975, freedom);
-        (error > 0.0).then(|| variance / (error * error))
-    };
-    // Until misses are many, their own scatter says little, and that of the latency stands in.
-    let rare = share.min(1.0 - share) * pooled.count < 100.0 * shares.len() as f64;
-    let by_latency = rare.then(|| {
-        worth(
-            &runs.of_workflow(workflow, "latency_mean"),
-            runs.workflows[workflow].latency.variance(),
-        )
-    });
-    let trials = by_latency
-        .flatten()
-        .into_iter()
-        .chain(worth(&shares, share * (1.0 - share)))
-        .fold(pooled.count, f64::min);
-    Some(between.hull(binomial_interval(share, trials.max(shares.len() as f64), risk)))
+/// What bears on a verdict besides the share.
+pub(super) struct Circumstances<'a> {
+    pub leg: &'a Leg,
+    pub basis: Basis,
+    /// A pool of the workflow that has collapsed into a state that is bounded.
+    pub collapsed: Option<&'a str>,
+    /// Whether it recovered from its faults in the time that it gives.
+    pub recovered: Option<Verdict>,
 }
 
 pub(super) fn judge(
-    model: &Model,
-    runs: &Replications,
+    evidence: &Evidence,
     index: usize,
-    unstable: bool,
-    basis: Basis,
+    around: &Circumstances,
 ) -> Option<Judgement> {
-    let (workflow, merged) = (&model.workflows[index], &runs.workflows[index]);
-    let (target, share) = (
-        workflow.target?,
-        Ratio::pooled(&runs.of_workflow(index, "on_time_rate")).value().unwrap_or(0.0),
-    );
-    let simulated = on_time_bounds(model, runs, index, RISK);
+    let (model, merged) = (evidence.model, &evidence.runs.workflows[index]);
+    let workflow = &model.workflows[index];
+    let target = workflow.target?;
+    let measured =
+        Ratio::pooled(&evidence.runs.figure(Part::Workflow(index), "on_time_rate")).value();
+    let share = measured.unwrap_or(0.0);
+    let risk = if evidence.is_independent(index) { RISK } else { RISK / 2.0 };
+    // A start that was not forgotten may have had no misses at all.
+    let settled = 1.0 - start_share(around.leg).min(0.5);
+    let simulated = evidence.long_run_bounds(index, risk).map(|bounds| Interval {
+        low: if settled < 1.0 { (1.0 - (1.0 - bounds.low) / settled).max(0.0) } else { bounds.low },
+        ..bounds
+    });
     let binomial = |trials: usize, risk: f64| binomial_interval(share, trials as f64, risk);
     let (traced, covers) = match (model.contexts_of(workflow), merged.records) {
-        _ if unstable => (None, Cover::Unstable),
-        _ if simulated.is_none() => (None, Cover::OneReplication),
+        _ if evidence.is_held_up(index) && share == 0.0 => (None, Cover::Unstable),
+        _ if simulated.is_none() && measured.is_some() => (None, Cover::OneReplication),
         // Misses cluster by user, and users are few: this bound is taken at the two-sided level.
         (Some((data, contexts)), _) if data.holdout == Holdout::Users => {
             (Some(binomial(contexts.users(), RISK / 2.0)), Cover::NewCallers(contexts.users()))
@@ -182,30 +154,96 @@ pub(super) fn judge(
             )
         }
         (None, Some(records)) => (Some(binomial(records, RISK)), Cover::IndependentCalls(records)),
+        (None, None) if evidence.is_held_up(index) => (None, Cover::Unstable),
         (None, None) => (None, Cover::Model),
     };
-    let bounds = simulated
-        .filter(|_| !unstable)
-        .map(|bounds| traced.map_or(bounds, |traced| bounds.hull(traced)));
-    let verdict = if unstable { Verdict::Missed } else { Verdict::of(bounds, target) };
+    let bounds = simulated.map(|bounds| traced.map_or(bounds, |traced| bounds.hull(traced)));
+    let by_bounds = Verdict::of(bounds, target);
+    let (verdict, mut reason) = match measured {
+        None if evidence.is_held_up(index) => (Verdict::Missed, None),
+        None => (Verdict::Undecided, Some(Doubt::NothingJudged)),
+        Some(_) => weigh(evidence, index, around, by_bounds),
+    };
     let needed = match covers {
         Cover::IndependentCalls(have) | Cover::SameCallers(have) => {
             trials_needed(share, target).filter(|&count| count > have as u64)
         }
         _ => None,
     };
+    // Where the simulation alone would decide, it is the records that are lacking.
+    if let Some(simulated) = simulated
+        && reason.is_none()
+        && verdict == Verdict::Undecided
+        && needed.is_none()
+        && Verdict::of(Some(simulated), target) == Verdict::Undecided
+    {
+        let without_tail = Verdict::of(evidence.bounds(index, risk), target);
+        reason = Some(
+            match without_tail == Verdict::Met
+                && evidence.unmet_misses(index) > 0.1 * (1.0 - target)
+            {
+                true => Doubt::HeavyTail,
+                false => Doubt::TooClose(factor_needed(share, simulated, target)),
+            },
+        );
+    }
     Some(Judgement {
         workflow: workflow.name.clone(),
         target,
         on_time_rate: share,
         bounds,
         verdict,
+        reason,
         covers,
-        basis,
+        basis: around.basis,
         records_needed: needed
-            .filter(|_| verdict == Verdict::Undecided)
-            .map(|count| count * if basis == Basis::HeldOut { 2 } else { 1 }),
+            .filter(|_| by_bounds == Verdict::Undecided)
+            .map(|count| count * if around.basis == Basis::HeldOut { 2 } else { 1 }),
     })
+}
+
+/// What is left of the verdict that the bounds give, in these circumstances.
+fn weigh(
+    evidence: &Evidence,
+    index: usize,
+    around: &Circumstances,
+    by_bounds: Verdict,
+) -> (Verdict, Option<Doubt>) {
+    let (model, samples) = (evidence.model, &evidence.runs.samples);
+    let workflow = &model.workflows[index];
+    let allowed = workflow.recover_within.unwrap_or_default();
+    let cut = samples.iter().any(|sample| sample.overflowed) && !workflow.arrivals.is_alone();
+    if evidence.is_held_up(index) && by_bounds == Verdict::Missed {
+        return (Verdict::Missed, None);
+    } else if cut {
+        return (Verdict::Undecided, Some(Doubt::Cut));
+    } else if around.leg.needs_length {
+        return (Verdict::Undecided, Some(Doubt::NeedsLength));
+    } else if around.recovered == Some(Verdict::Missed) {
+        return (Verdict::Missed, Some(Doubt::RecoversLate(allowed)));
+    }
+    let of_length = Doubt::of_length(around.leg, samples.len());
+    // An empty start flatters a queue, so what it misses is missed. Cold sandboxes, and clients who all
+    // begin at once, make the start the worst part.
+    let harsh_start = model.services_of(workflow).any(|service| service.sandbox.is_some())
+        || model.workflows.iter().any(|own| matches!(own.arrivals, Arrivals::Closed { .. }));
+    if by_bounds == Verdict::Missed && !(harsh_start && of_length.is_some()) {
+        return (Verdict::Missed, None);
+    }
+    let doubt = of_length
+        .or(around.collapsed.map(|pool| Doubt::Collapses(pool.into())))
+        .or((around.recovered == Some(Verdict::Undecided))
+            .then_some(Doubt::RecoveryUnknown(allowed)));
+    (if doubt.is_some() { Verdict::Undecided } else { by_bounds }, doubt)
+}
+
+/// How many times as much evidence would put `bounds` on one side of the target, if the share stayed.
+fn factor_needed(share: f64, bounds: Interval, target: f64) -> Option<u64> {
+    let margin = if share > target { share - bounds.low } else { bounds.high - share };
+    let ratio = margin / (share - target).abs();
+    // Without a miss the margin shrinks with the count, and otherwise with its root.
+    let factor = 2.0 * if share == 1.0 { ratio } else { ratio * ratio };
+    (factor <= 1_000.0).then(|| factor.ceil() as u64)
 }
 
 /// The trials that would show `target` to be met if `share` of them were on time. For a share that is

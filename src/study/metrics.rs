@@ -6,7 +6,7 @@ use crate::sim::{CallTally, Outcome, Tally, WorkflowTally};
 use crate::stats::Ratio;
 
 /// A part of the model, by its index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) enum Part {
     Workflow(usize),
     Activity(usize),
@@ -28,7 +28,12 @@ fn count(count: u64) -> Ratio {
 }
 
 fn wait(calls: &CallTally) -> Ratio {
-    Ratio::new(seconds(calls.wait), (calls.started - calls.rejected) as f64)
+    Ratio::new(seconds(calls.wait), admitted(calls))
+}
+
+/// The calls whose waits are known.
+fn admitted(calls: &CallTally) -> f64 {
+    (calls.started - calls.rejected - calls.unserved) as f64
 }
 
 #[derive(Clone, Copy, Default)]
@@ -145,7 +150,9 @@ fn measure_calls(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'stat
     let mut activities = vec![ActivitySums::default(); model.activities.len()];
     let mut services = vec![CallTally::default(); model.services.len()];
     for (index, (workflow, counted)) in model.workflows.iter().zip(&tally.workflows).enumerate() {
-        for (&activity, step) in workflow.steps().iter().zip(&counted.steps) {
+        let outcomes = counted.period.outcomes;
+        let arrived: u64 = outcomes.iter().sum();
+        for (&activity, step) in workflow.steps().iter().zip(&counted.period.steps) {
             let sums = &mut activities[activity];
             (sums.replies, sums.latency, sums.misses) = (
                 sums.replies + step.replies,
@@ -154,9 +161,9 @@ fn measure_calls(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'stat
             );
             sums.escalated += step.escalated;
             if sums.last_workflow.replace(index) != Some(index) {
-                sums.instances += counted.arrived();
-                sums.all_escalated += counted.count(Outcome::Escalated);
-                sums.all_misses += counted.arrived() - counted.count(Outcome::OnTime);
+                sums.instances += arrived;
+                sums.all_escalated += outcomes[Outcome::Escalated as usize];
+                sums.all_misses += arrived - outcomes[Outcome::OnTime as usize];
             }
             for (&service, &calls) in model.activities[activity].services.iter().zip(&step.calls) {
                 sums.calls += calls;
@@ -204,17 +211,13 @@ fn measure_calls(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'stat
 fn measure_pools(model: &Model, tally: &Tally, mut each: impl FnMut(Part, &'static str, Ratio)) {
     for (index, (pool, counted)) in model.pools.iter().zip(&tally.pools).enumerate() {
         let mut each = |metric, ratio| each(Part::Pool(index), metric, ratio);
-        let ([mut calls, later], window) = (counted.halves, seconds(counted.window));
-        calls += later;
+        let (calls, window) = (counted.calls, seconds(counted.window));
         let servers = if pool.servers == Pool::UNLIMITED { 0 } else { pool.servers };
-        each("utilization", Ratio::new(seconds(counted.busy), window * f64::from(servers)));
-        each("busy_time", Ratio::single(seconds(counted.busy)));
+        each("utilization", Ratio::new(seconds(calls.work), window * f64::from(servers)));
+        each("busy_time", Ratio::single(seconds(calls.work)));
         each("queue_length_mean", Ratio::new(seconds(counted.queued), window));
         each("wait_mean", wait(&calls));
-        each(
-            "wait_rate",
-            Ratio::new(calls.delayed as f64, (calls.started - calls.rejected) as f64),
-        );
+        each("wait_rate", Ratio::new(calls.delayed as f64, admitted(&calls)));
         each("rejected", count(calls.rejected));
     }
 }
@@ -231,8 +234,13 @@ fn measure_workflow(
     Outcome::ALL
         .into_iter()
         .for_each(|outcome| each(outcome.name(), count(counted.count(outcome))));
-    each("on_time_rate", Ratio::new(on_time, arrived));
-    each("miss_rate", Ratio::new(arrived - on_time, arrived));
+    let judged = counted.judged;
+    each("on_time_rate", Ratio::new(judged.on_time as f64, judged.arrived as f64));
+    each("miss_rate", Ratio::new((judged.arrived - judged.on_time) as f64, judged.arrived as f64));
+    each("transient_on_time_rate", Ratio::new(on_time, arrived));
+    if workflow.recover_within.is_some() {
+        each("fault_misses", count(counted.outage_misses));
+    }
     each("latency_mean", Ratio::new(counted.latency.total(), completed));
     let quantiles = counted.latency.quantiles(QUANTILES.map(|(_, share)| share));
     for (index, (metric, _)) in QUANTILES.into_iter().enumerate() {
@@ -254,6 +262,9 @@ fn measure_workflow(
     each("escalation_cost_mean", Ratio::new(spent.escalation, arrived));
     each("escalated_activities", count(counted.escalated_activities));
     if !workflow.arrivals.is_alone() {
-        each("throughput", Ratio::new(completed, seconds(counted.window)));
+        each(
+            "throughput",
+            Ratio::new(counted.period.completed as f64, seconds(counted.period.length)),
+        );
     }
 }

@@ -3,31 +3,40 @@
 //! Results do not depend on the number of threads, timings aside. Work runs on the current
 //! [`rayon`] thread pool.
 
+mod bounds;
 mod claims;
 mod contest;
+mod course;
+mod differences;
+mod doubt;
 mod evidence;
 mod frame;
 mod metrics;
 mod over_time;
+mod recovery;
 mod replications;
 mod results;
 mod sledge;
 mod stability;
+mod summary;
+mod trust;
 mod units;
-mod warmup;
 
 pub use claims::{Finding, Judged, judge};
+pub use course::Length;
+pub use doubt::Doubt;
 pub use evidence::{Basis, Cover, Judgement};
 pub use frame::{Frame, Record};
-pub use over_time::{OverTime, Recovery, Window};
-pub use results::{Difference, PointResult, PolicyResult, Row, Scope, Tail};
+pub use over_time::{OverTime, Window};
+pub use recovery::Recovery;
+pub use results::{Difference, Metastable, PointResult, PolicyResult, Row, Scope, Tail};
+pub use trust::Untrusted;
 pub use units::{Journal, Shard, Unit};
 
-use crate::engine::Time;
 use crate::model::{Experiment, Fault, Model, Point, PolicySettings};
 use crate::plan::{self, Cache};
 use crate::policy::Policy;
-use crate::sim::{self, Ended, Options, Simulator, Stretch, Watch};
+use crate::sim::{self, Ended, Options, Stretch, Watch};
 use contest::Contest;
 use rayon::prelude::*;
 
@@ -199,17 +208,7 @@ fn run_group(
             .map(|(contest, round)| round.end..contest.wanted(round.end))
             .collect();
     }
-    Ok(contests.into_iter().zip(rounds).map(|(contest, round)| contest.finish(round.end)).collect())
-}
-
-fn options(experiment: &Experiment, warmup: Time) -> Options {
-    Options {
-        warmup,
-        horizon: experiment.horizon,
-        window: over_time::window(experiment),
-        sustain_load: experiment.sustains_load(),
-        ..Options::default()
-    }
+    contests.into_iter().zip(rounds).map(|(contest, round)| contest.finish(round.end)).collect()
 }
 
 /// The first `count` stretches of work at each pool, in the first replication behind a result.
@@ -219,14 +218,13 @@ fn options(experiment: &Experiment, warmup: Time) -> Options {
 pub fn stretches(
     experiment: &Experiment,
     result: &PolicyResult,
-    warmup: Time,
     count: usize,
 ) -> Result<Vec<Vec<Stretch>>, Error> {
-    let (model, options) = (
-        experiment.model.generate(experiment.seed, 0),
-        Options { stretches: count, ..options(experiment, warmup) },
-    );
-    Ok(Simulator::new(&model, &result.plan.policy, options)?.run(experiment.seed, 0)?.stretches)
+    let model = experiment.model.generate(experiment.seed, 0);
+    let model = result.course.sized(&model);
+    let options = Options { stretches: count, ..Options::default() };
+    let simulator = result.course.simulator(&model, &result.plan.policy, options)?;
+    Ok(simulator.run(experiment.seed, 0)?.stretches)
 }
 
 /// Runs the replications behind a result again, and calls `each` with the replication and every
@@ -237,7 +235,6 @@ pub fn stretches(
 pub fn instances(
     experiment: &Experiment,
     result: &PolicyResult,
-    warmup: Time,
     mut each: impl FnMut(u32, &Ended),
 ) -> Result<(), Error> {
     let settings = experiment.policies.iter().find(|policy| policy.name == result.name);
@@ -247,11 +244,8 @@ pub fn instances(
             .filter(|_| model.is_generated())
             .map(|settings| plan::plan(&model, settings, experiment.seed))
             .transpose()?;
-        let simulator = Simulator::new(
-            &model,
-            &own.as_ref().unwrap_or(&result.plan).policy,
-            options(experiment, warmup),
-        )?;
+        let (model, plan) = (result.course.sized(&model), own.as_ref().unwrap_or(&result.plan));
+        let simulator = result.course.simulator(&model, &plan.policy, Options::default())?;
         simulator.watch(
             experiment.seed,
             replication,

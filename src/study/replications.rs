@@ -3,8 +3,9 @@
 use super::metrics::{Key, Part, measure};
 use crate::model::{Model, Workflow};
 use crate::plan::Plan;
-use crate::sim::{CallTally, Tally, WindowTally, WorkflowTally};
+use crate::sim::{Backlog, Share, Tally, WindowTally, WorkflowTally};
 use crate::stats::{Histogram, Ratio};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -14,11 +15,15 @@ pub(super) struct Sample {
     pub replication: u32,
     /// In the order of [`Replications::keys`].
     pub figures: Vec<Ratio>,
-    /// For each pool, the calls of the earlier and of the later instances.
-    pub halves: Vec<[CallTally; 2]>,
+    /// The census, if one was taken.
+    pub backlog: Vec<Backlog>,
+    /// For each workflow, the slots after each of its outages.
+    pub recoveries: Vec<Vec<Vec<Share>>>,
     /// For each workflow, its instances by their time of arrival.
     pub windows: Vec<Vec<WindowTally>>,
     pub overflowed: bool,
+    /// The pool whose backlog made it overflow.
+    pub flooded: Option<usize>,
     /// How long it took to plan, and to simulate.
     pub elapsed: [Duration; 2],
 }
@@ -90,9 +95,12 @@ impl Measured {
         };
         measure(model, plan, tally.as_ref(), &mut keep);
         tally.as_ref().filter(|_| sledge).inspect(|tally| super::sledge::measure(tally, keep));
-        let halves = tally.iter().flat_map(|tally| &tally.pools).map(|pool| pool.halves).collect();
-        let (overflowed, mut counted) =
-            tally.map(|tally| (tally.overflowed, tally.workflows)).unwrap_or_default();
+        let flooded = tally.as_ref().and_then(|tally| tally.flooded_pool(model));
+        let (overflowed, backlog, mut counted) = tally
+            .map(|tally| (tally.overflowed, tally.backlog, tally.workflows))
+            .unwrap_or_default();
+        let recoveries =
+            counted.iter_mut().map(|counted| std::mem::take(&mut counted.recoveries)).collect();
         let windows =
             counted.iter_mut().map(|counted| std::mem::take(&mut counted.windows)).collect();
         let workflows = model
@@ -102,7 +110,16 @@ impl Measured {
             .map(|(workflow, counted)| Merged::new(model, workflow, counted))
             .collect();
         Measured {
-            sample: Sample { replication, figures, halves, windows, overflowed, elapsed },
+            sample: Sample {
+                replication,
+                figures,
+                backlog,
+                recoveries,
+                windows,
+                overflowed,
+                flooded,
+                elapsed,
+            },
             keys,
             workflows,
         }
@@ -112,6 +129,8 @@ impl Measured {
 #[derive(Default)]
 pub(super) struct Replications {
     pub keys: Vec<Key>,
+    /// The places of each part's figures among the keys.
+    places: FxHashMap<Part, Vec<usize>>,
     pub samples: Vec<Sample>,
     pub workflows: Vec<Merged>,
 }
@@ -119,7 +138,10 @@ pub(super) struct Replications {
 impl Replications {
     pub fn add(&mut self, Measured { sample, keys, workflows }: Measured) {
         self.samples.push(sample);
-        self.keys.extend(keys);
+        for key in keys {
+            self.places.entry(key.0).or_default().push(self.keys.len());
+            self.keys.push(key);
+        }
         if self.workflows.is_empty() {
             self.workflows = workflows;
         } else {
@@ -137,10 +159,13 @@ impl Replications {
         self.samples.iter().map(|sample| sample.figures[index]).collect()
     }
 
-    /// A workflow's figure in each replication.
-    pub fn of_workflow(&self, workflow: usize, metric: &str) -> Vec<Ratio> {
-        let index =
-            self.keys.iter().position(|key| key.0 == Part::Workflow(workflow) && key.1 == metric);
-        index.map(|index| self.column(index)).unwrap_or_default()
+    /// The place of a figure among the keys.
+    pub fn find(&self, part: Part, metric: &str) -> Option<usize> {
+        self.places.get(&part)?.iter().copied().find(|&index| self.keys[index].1 == metric)
+    }
+
+    /// A figure in each replication.
+    pub fn figure(&self, part: Part, metric: &str) -> Vec<Ratio> {
+        self.find(part, metric).map(|index| self.column(index)).unwrap_or_default()
     }
 }

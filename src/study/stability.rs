@@ -1,65 +1,73 @@
-//! Finds the pools whose backlog grows without bound.
+//! What the study's own runs add to what the pilots found about each line.
 
-use super::replications::{Replications, Sample};
-use crate::analysis::loads;
-use crate::model::{Arrivals, Distribution, Model};
+use super::course::{BINS, Course, Settling, Trap};
+use super::replications::Replications;
+use crate::model::Model;
 use crate::policy::Policy;
-use crate::sim::CallTally;
+use crate::sim::{Line, Place};
+use crate::stats::settling::rises;
 
-/// Loads within this of 1 are taken as 1.
-const ROUNDING: f64 = 1e-9;
+/// The first bin of the census that lies after all faults and changes.
+fn first_calm_bin(model: &Model, course: &Course) -> usize {
+    course.setup.census.map_or(0, |census| model.last_change().0.div_ceil(census.bin.0) as usize)
+}
 
-/// The unstable pools, in rising order.
-///
-/// Where the formulas settle it, they do: no run is needed to know that a load above 1 cannot be
-/// served, or that one below 1 can. Between the least and the most load that a policy can offer,
-/// the runs decide.
-pub(super) fn unstable_pools(model: &Model, policy: &Policy, runs: &Replications) -> Vec<usize> {
-    let loads = loads(model, policy);
-    let unbounded =
-        || (0..model.pools.len()).filter(|&pool| model.pools[pool].waiting_room.is_none());
-    // An overloaded pool throttles those behind it, so only the worst is certain.
-    let worst = unbounded().map(|pool| loads[pool].least).fold(0.0, f64::max);
-    let certain = |pool: usize| {
-        loads[pool].least >= worst - ROUNDING
-            && (worst > 1.0 + ROUNDING || worst > 1.0 - ROUNDING && is_random(model, pool))
+/// The traps that a pilot or a replication fell into. After a fault, only the end of the run counts.
+pub(super) fn sprung<'a>(
+    model: &'a Model,
+    course: &'a Course,
+    runs: &'a Replications,
+) -> impl Iterator<Item = &'a Trap> {
+    let from_bin = match first_calm_bin(model, course) {
+        0 => 0,
+        calm => calm.max(BINS as usize - 1),
     };
-    let observed = |pool: usize| {
-        let mut pooled = [CallTally::default(); 2];
-        for Sample { halves, .. } in &runs.samples {
-            pooled[0] += halves[pool][0];
-            pooled[1] += halves[pool][1];
+    course.traps.iter().filter(move |trap| {
+        trap.sprung || runs.samples.iter().any(|sample| trap.has_caught(&sample.backlog, from_bin))
+    })
+}
+
+/// The lines that the replications show to be unstable: by a collapse, or by a flood that cut a run.
+pub(super) fn unstable_lines(
+    model: &Model,
+    policy: &Policy,
+    course: &Course,
+    runs: &Replications,
+) -> Vec<Line> {
+    let collapsed = sprung(model, course, runs).filter(|trap| trap.grows);
+    let mut lines: Vec<Line> = collapsed.map(|trap| trap.line).collect();
+    let mut flooded: Vec<usize> = runs.samples.iter().filter_map(|sample| sample.flooded).collect();
+    flooded.sort_unstable();
+    flooded.dedup();
+    for pool in flooded {
+        let places = (0..model.workflows.len()).flat_map(|index| Place::all(model, policy, index));
+        let waiting = places.filter_map(|place| Some((place.line(model, policy)?, place.workflow)));
+        let Some((line, workflow)) = waiting.filter(|(line, _)| line.pool == pool).max() else {
+            continue;
+        };
+        // A long fault can flood a line that the pilots know to come back.
+        let settles = matches!(course.legs[workflow].settling, Settling::Takes(_));
+        if !settles || course.traps.iter().any(|trap| trap.line.pool == pool) {
+            lines.push(line);
         }
-        // Hedges can tip one replication into a backlog that feeds itself, and spare the others.
-        let tipped = |halves: [CallTally; 2]| halves[1].started >= 1_000 && grows(halves, 2.5);
-        loads[pool].most > 1.0 - ROUNDING
-            && (grows(pooled, 1.5) || runs.samples.iter().any(|sample| tipped(sample.halves[pool])))
-    };
-    let mut unstable: Vec<usize> =
-        unbounded().filter(|&pool| certain(pool) || observed(pool)).collect();
-    if let Some(sample) =
-        runs.samples.iter().find(|sample| sample.overflowed && unstable.is_empty())
-    {
-        let waited =
-            |&pool: &usize| sample.halves[pool].iter().map(|calls| calls.wait).sum::<u128>();
-        unstable.extend(unbounded().filter(|pool| waited(pool) > 0).max_by_key(waited));
     }
-    unstable
+    lines
 }
 
-/// Whether nearly all later calls wait, and `factor` times as long as the earlier ones. A backlog
-/// that grows steadily gives a factor of 3.
-fn grows([early, late]: [CallTally; 2], factor: f64) -> bool {
-    let mean_wait = |calls: CallTally| calls.wait as f64 / calls.started as f64;
-    late.delayed as f64 > 0.99 * late.started as f64 && mean_wait(late) > factor * mean_wait(early)
-}
-
-/// At a load of exactly 1, clockwork keeps up and anything random does not.
-fn is_random(model: &Model, pool: usize) -> bool {
-    let users =
-        || model.workflows.iter().filter(|workflow| model.pools_of(workflow).contains(&pool));
-    let fixed =
-        |time: &Distribution| matches!(time, Distribution::Constant(_) | Distribution::Cycle(_));
-    users().any(|workflow| matches!(workflow.arrivals, Arrivals::Poisson(_)))
-        || model.services.iter().any(|service| service.pool == Some(pool) && !fixed(&service.time))
+/// The pools whose backlog has not come down by the end of a run with faults: it grows, or is trapped.
+pub(super) fn backlogged_pools(model: &Model, course: &Course, runs: &Replications) -> Vec<usize> {
+    let trapped = sprung(model, course, runs).map(|trap| trap.line);
+    let mut pools: Vec<usize> =
+        trapped.chain(course.setup.unstable.iter().copied()).map(|line| line.pool).collect();
+    let calm = first_calm_bin(model, course).max(BINS as usize / 2);
+    for (index, backlog) in
+        runs.samples.iter().take(1).flat_map(|first| first.backlog.iter().enumerate())
+    {
+        let later =
+            runs.samples.iter().filter_map(|sample| sample.backlog.get(index)?.calls.get(calm..));
+        if rises(&later.collect::<Vec<_>>()) {
+            pools.push(backlog.line.pool);
+        }
+    }
+    pools
 }

@@ -109,7 +109,7 @@ proptest! {
             }
         }
         for (pool, counted) in scenario.points[0].experiment.model.pools.iter().zip(&tally.pools) {
-            prop_assert!(counted.busy <= counted.window * u128::from(pool.servers));
+            prop_assert!(counted.calls.work <= counted.window * u128::from(pool.servers));
         }
     }
 

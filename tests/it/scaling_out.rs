@@ -3,6 +3,7 @@
 use crate::support::*;
 use slackline::model::Model;
 use slackline::policy::{Job, Policy};
+use slackline::report::BUILD;
 use slackline::study::{self, Settings};
 use std::sync::Arc;
 
@@ -92,7 +93,7 @@ fn an_interrupted_run_resumes_from_its_finished_units() {
         serde_json::from_str(&sandbox.read("s1/manifest.json")).unwrap();
     let (units, journal) = (
         std::fs::read(sandbox.path("s1/units.bin")).unwrap(),
-        format!("o/.slackline-{}.units", manifest["fingerprint"].as_str().unwrap()),
+        format!("o/.slackline-{}-{BUILD}.units", manifest["fingerprint"].as_str().unwrap()),
     );
     std::fs::create_dir(sandbox.path("o")).unwrap();
     sandbox.write(&journal, &units[..units.len() - 5]);

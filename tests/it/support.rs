@@ -46,7 +46,7 @@ pub fn instances(text: &str) -> Vec<Ended> {
     let (scenario, mut all) = (load(text), Vec::new());
     let (experiment, result) = (&scenario.points[0].experiment, compare(&scenario));
     let keep = |replication, ended: &Ended| all.extend((replication == 0).then_some(*ended));
-    study::instances(experiment, &result.policies[0], result.warmup, keep).unwrap();
+    study::instances(experiment, &result.policies[0], keep).unwrap();
     all.sort_by_key(|ended| (ended.workflow, ended.number));
     all
 }

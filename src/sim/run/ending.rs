@@ -13,9 +13,13 @@ const SPINS: u32 = 1_000;
 
 impl Run<'_, '_> {
     #[inline(always)]
-    pub(super) fn resume(&mut self, Closed { waiter, start, due, reply }: Closed) {
+    pub(super) fn resume(&mut self, Closed { waiter, start, due, reply, site }: Closed) {
         let (instance, step) =
             (&mut self.instances[waiter.instance], &self.program.steps[waiter.step as usize]);
+        if !self.program.setup.unstable.is_empty() {
+            instance.held_up |=
+                self.program.sites.get(site as usize).is_some_and(|site| site.unstable);
+        }
         if let Some(watched) = &step.watched {
             let guard = &mut self.interpreter.calls.guards[waiter.instance as usize];
             if let Err((time, outcome)) =

@@ -4,13 +4,14 @@ mod ending;
 
 use super::arrivals::Source;
 use super::cohort::Cohort;
+use super::counters::Phase;
 use super::event::Event;
 use super::instance::{Instance, Outcome};
 use super::interpreter::Interpreter;
 use super::ledger::Ledger;
 use super::program::{Graph, Program};
 use super::rank::Class;
-use super::tally::{Phase, PoolTally, Tally};
+use super::tally::{PoolTally, Tally};
 use super::{Error, Watch};
 use crate::engine::{Key, Slab, Time, When};
 use crate::model::{Arrivals, limits};
@@ -30,8 +31,6 @@ struct Lane<'a> {
     last_end: Time,
     /// Where ended instances have left room for words.
     spare_words: Vec<usize>,
-    /// The workflows for whose sake its load is sustained.
-    neighbours: Vec<usize>,
     /// The last instant at which a client's cycle took no time, and how often it has.
     spins: (Time, u32),
     in_flight: u64,
@@ -46,7 +45,8 @@ struct Run<'a, 'w> {
     watch: Watch<'w>,
     /// Nothing happens from here on. It moves to the present when the run must stop.
     end: When,
-    overflowed: bool,
+    /// If the run was cut at the limit on what is in flight, the calls that were at each pool.
+    overflow: Option<Vec<u32>>,
     error: Option<Error>,
 }
 
@@ -63,7 +63,7 @@ pub(super) fn replicate<'a>(
         interpreter: Interpreter::new(program),
         watch,
         end: program.options.horizon.map_or(When::LAST, |horizon| Class::Arrival.at(horizon, 0)),
-        overflowed: false,
+        overflow: None,
         error: None,
     };
     let (lone, mut streams): (Vec<usize>, Vec<usize>) =
@@ -72,15 +72,20 @@ pub(super) fn replicate<'a>(
     (0..model.workflows.len()).filter(|&index| apart(index)).for_each(|index| run.run_apart(index));
     lone.into_iter().filter(|&index| !apart(index)).for_each(|index| run.run_alone(index));
     streams.sort_by_key(|&index| apart(index));
+    run.interpreter.calls.set_up(key);
     run.run_streams(&streams[..streams.partition_point(|&index| !apart(index))]);
-    let (pools, ends) = run.windows(&streams);
+    let (mut pools, ends) = run.windows(&streams);
     (0..run.lanes.len()).for_each(|workflow| run.report(workflow));
     if let Some(error) = run.error {
         return Err(error);
     }
     let workflows = run.lanes.into_iter().map(|lane| lane.ledger.close(lane.window)).collect();
     let (states, stretches) = run.interpreter.calls.stations.finish(&ends);
-    let mut tally = Tally { workflows, pools, states, stretches, overflowed: run.overflowed };
+    for (pool, &present) in pools.iter_mut().zip(run.overflow.iter().flatten()) {
+        pool.at_overflow = present;
+    }
+    let (overflowed, backlog) = (run.overflow.is_some(), run.interpreter.calls.bins.backlog);
+    let mut tally = Tally { workflows, pools, states, stretches, overflowed, backlog };
     run.interpreter.calls.counters.finish(program, &mut tally);
     Ok(tally)
 }
@@ -91,16 +96,11 @@ impl<'a> Lane<'a> {
 
         Lane {
             graph,
-            source: Source::new(&model.workflows[index], model.surges(index), key, program.options),
+            source: Source::new(&model.workflows[index], model.surges(index), key, graph.period),
             ledger: Ledger::new(graph),
             window: 0,
             last_end: Time::ZERO,
             spare_words: Vec::new(),
-            neighbours: if program.options.sustain_load {
-                model.sustained_for(index)
-            } else {
-                Vec::new()
-            },
             spins: (Time::NEVER, 0),
             in_flight: 0,
             reported: 0,
@@ -233,6 +233,10 @@ impl Run<'_, '_> {
                     calls.tick(station, now);
                     None
                 }
+                Event::Census => {
+                    calls.take_census(now);
+                    None
+                }
                 Event::Arrival(workflow) => {
                     self.arrive_from_calendar(workflow as usize, now);
                     None
@@ -259,11 +263,7 @@ impl Run<'_, '_> {
     /// Starts an instance, and returns when the stream's next one arrives.
     #[inline(always)]
     fn arrive(&mut self, workflow: usize, now: Time) -> Option<Time> {
-        let phase = self.lanes[workflow].source.admit(now).or_else(|| {
-            let needed =
-                self.lanes[workflow].neighbours.iter().any(|&other| !self.lanes[other].source.done);
-            needed.then_some(Phase::Unmeasured)
-        })?;
+        let phase = self.lanes[workflow].source.admit(now)?;
         self.start(workflow, now, phase);
         self.lanes[workflow].source.next()
     }
@@ -300,11 +300,18 @@ impl Run<'_, '_> {
             .max(self.interpreter.calls.peak())
             .max(self.interpreter.words.len() / 32);
         if load > limits::IN_FLIGHT && self.instances.peak() > 1 {
-            (self.overflowed, self.end) = (true, self.end.min(When::new(now, 0)));
+            self.cut_at_overflow(now);
         }
         if number % PROGRESS == 0 {
             self.report(workflow);
         }
+    }
+
+    #[cold]
+    fn cut_at_overflow(&mut self, now: Time) {
+        let pools = 0..self.program.model.pools.len();
+        self.overflow = Some(pools.map(|pool| self.interpreter.calls.present(pool)).collect());
+        self.end = self.end.min(When::new(now, 0));
     }
 
     #[cold]
@@ -331,15 +338,27 @@ impl Run<'_, '_> {
     /// Each pool's window, and when that ends.
     fn windows(&mut self, streams: &[usize]) -> (Vec<PoolTally>, Vec<Time>) {
         let mut spans = vec![(Time::NEVER, Time::ZERO); self.program.model.pools.len()];
-        let cut = if self.end == When::LAST { Time::ZERO } else { self.end.time() };
+        let cut = (self.end != When::LAST).then(|| self.end.time());
         for &workflow in streams {
             let lane = &mut self.lanes[workflow];
-            let (from, end) = (lane.source.from, lane.last_end.max(cut));
-            lane.window = (end - from).0.into();
-            for &pool in &lane.graph.pools {
-                let end = end.max(self.interpreter.calls.pools[pool].last_end);
-                spans[pool] = (spans[pool].0.min(from), spans[pool].1.max(end));
-                if end >= Time::LIMIT {
+            let graph = lane.graph;
+            // A stream that runs apart is over before the calendar can be cut.
+            let cut = cut.filter(|_| !graph.apart);
+            let end_after = |drained: Time| match graph.period.until {
+                Time::NEVER => drained.max(cut.unwrap_or_default()),
+                until => until.min(cut.unwrap_or(Time::NEVER)),
+            };
+            let from = if graph.period.until == Time::NEVER {
+                lane.source.from
+            } else {
+                graph.period.from
+            };
+            let last_end = lane.last_end;
+            lane.window = (end_after(last_end) - from).0.into();
+            for &pool in &graph.pools {
+                let drained = last_end.max(self.interpreter.calls.pools[pool].last_end);
+                spans[pool] = (spans[pool].0.min(from), spans[pool].1.max(end_after(drained)));
+                if drained >= Time::LIMIT {
                     self.abort(workflow, Error::Clock);
                 }
             }

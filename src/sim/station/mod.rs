@@ -4,14 +4,15 @@ mod line;
 mod timers;
 mod workers;
 
+use super::counters::{Phase, Spent};
 use super::event::Packed;
 use super::program::{NONE, Program};
 use super::sampler::Draw;
 use super::sandboxes::Sandboxes;
 use super::site::SiteJob;
-use super::tally::{Phase, Stretch};
+use super::tally::Stretch;
 use crate::engine::{Calendar, Handle, Slab, Time};
-use crate::model::{Removal, Response, Sharing};
+use crate::model::{Period, Removal, Response, Sharing};
 use crate::policy::{Admission, Job, PoolPolicy, PoolView};
 use line::Line;
 use workers::{Urgency, Workers};
@@ -53,8 +54,8 @@ struct Slot {
     first: Time,
     since: Time,
     timer: Time,
-    /// The server time that it has had before the warm-up ended.
-    early: Time,
+    /// The server time that it has had within the period.
+    in_period: Time,
     /// When its sandbox was created, if it has one.
     sandbox: Option<Time>,
     /// Whether its deadline had passed when its turn came.
@@ -88,8 +89,9 @@ pub(super) struct Station<'a> {
     next_tick: Time,
     /// The work that a job present all along would have had, and when that was worked out.
     virtual_time: (u128, Time),
-    /// That work when the warm-up ended, or until then so far.
-    virtual_warmup: u128,
+    /// That work when the period began and when it ended, or until then so far.
+    virtual_period: [u128; 2],
+    period: Period,
     now: Time,
     /// The first stretches of work after the warm-up, if they are wanted.
     pub stretches: Vec<Stretch>,
@@ -148,7 +150,8 @@ impl<'a> Station<'a> {
             ticking: false,
             next_tick: Time::ZERO,
             virtual_time: (0, Time::ZERO),
-            virtual_warmup: 0,
+            virtual_period: [0; 2],
+            period: program.pool_periods[index],
             now: Time::ZERO,
             stretches: Vec::new(),
         }
@@ -189,13 +192,21 @@ impl<'a> Station<'a> {
         self.now = now;
         if self.policy.sharing == Sharing::Processor {
             let (done, since) = self.virtual_time;
-            let (passed, jobs) =
-                (u128::from((now - since).0) << PLACES, self.present.max(1) as u128);
-            if since < self.program.options.warmup {
-                let early = u128::from((now.min(self.program.options.warmup) - since).0) << PLACES;
-                self.virtual_warmup = done + early * jobs.min(self.servers.into()) / jobs;
+            let jobs = self.present.max(1) as u128;
+            let done_by = |time: Time| {
+                let passed = u128::from((time - since).0) << PLACES;
+                done + passed * jobs.min(self.servers.into()) / jobs
+            };
+            self.virtual_time = (done_by(now), now);
+            for (edge, done) in
+                [self.period.from, self.period.until].into_iter().zip(&mut self.virtual_period)
+            {
+                if now <= edge {
+                    *done = self.virtual_time.0;
+                } else if since < edge {
+                    *done = done_by(edge);
+                }
             }
-            self.virtual_time = (done + passed * jobs.min(self.servers.into()) / jobs, now);
         }
     }
 
@@ -238,7 +249,7 @@ impl<'a> Station<'a> {
             first: never,
             since: now,
             timer: never,
-            early: Time::ZERO,
+            in_period: Time::ZERO,
             sandbox: None,
             expired: false,
         };
@@ -301,7 +312,7 @@ impl<'a> Station<'a> {
             let sandboxes = &mut world.sandboxes[site.service as usize];
             slot.sandbox = Some(sandboxes.take(now).unwrap_or_else(|| {
                 (slot.starting, slot.work) = cold.draw(slot.visitor.draw, slot.work);
-                sandboxes.tally.cold += u64::from(slot.visitor.phase != Phase::Unmeasured);
+                sandboxes.tally.cold += u64::from(slot.visitor.phase.in_period());
                 now
             }));
         }
@@ -326,8 +337,8 @@ impl<'a> Station<'a> {
         let job = self.workers.all[worker as usize].running;
         let (used, slot) = (self.used(job), &mut self.slots[job]);
         (slot.job.used, slot.state) = (used, State::Preempted);
-        slot.early = slot.early + (self.now.min(self.program.options.warmup) - slot.since);
-        let (from, options) = (slot.since.max(self.program.options.warmup), self.program.options);
+        slot.in_period = slot.in_period + self.period.overlap(slot.since, self.now);
+        let (from, options) = (slot.since.max(self.period.warmup), self.program.options);
         if options.stretches > 0 && from < self.now {
             let service = self.program.sites[slot.visitor.site as usize].service as usize;
             self.stretches.push(Stretch { from, to: self.now, worker, service });
@@ -347,9 +358,8 @@ impl<'a> Station<'a> {
         }
     }
 
-    /// Takes a job out, finished or not, and returns the server time that it had. Of an unmeasured
-    /// call, only that after the warm-up counts.
-    pub fn leave(&mut self, job: u32, world: &mut World) -> Time {
+    /// Takes a job out, finished or not, and returns the server time that it had.
+    pub fn leave(&mut self, job: u32, world: &mut World) -> Spent {
         self.advance(world.now);
         let Slot { state, worker, urgency, .. } = self.slots[job];
         let on_worker = state == State::Running && self.policy.sharing != Sharing::Processor;
@@ -372,7 +382,7 @@ impl<'a> Station<'a> {
         if let Some(created) = slot.sandbox {
             sandboxes.put(created, slot.first, now);
         }
-        if slot.visitor.phase != Phase::Unmeasured {
+        if slot.visitor.phase.in_period() {
             let first = slot.first.min(now);
             sandboxes.tally.count([
                 first - slot.job.arrival,
@@ -381,13 +391,14 @@ impl<'a> Station<'a> {
                 now - first - used,
             ]);
         }
-        let early = match self.policy.sharing {
-            _ if slot.visitor.phase != Phase::Unmeasured => Time::ZERO,
-            Sharing::Processor => Time(
-                (self.virtual_warmup.saturating_sub(urgency - (u128::from(slot.work.0) << PLACES))
-                    >> PLACES) as u64,
-            ),
-            _ => slot.early,
+        let in_period = match self.policy.sharing {
+            _ if slot.job.arrival >= self.period.from && now <= self.period.until => used,
+            Sharing::Processor => {
+                let entered = urgency - (u128::from(slot.work.0) << PLACES);
+                let [from, until] = self.virtual_period;
+                Time((until.saturating_sub(from.max(entered)) >> PLACES) as u64)
+            }
+            _ => slot.in_period,
         };
         self.slots.remove(job);
         self.present -= 1;
@@ -395,7 +406,7 @@ impl<'a> Station<'a> {
             self.hand_on(worker, world);
         }
         self.reschedule(world);
-        used - early
+        Spent { all: used, in_period }
     }
 
     /// Forgets the clock, which lone instances start afresh.

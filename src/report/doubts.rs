@@ -1,0 +1,97 @@
+//! What a reader must know about how far a policy's runs can be trusted.
+
+use super::text::grouped;
+use crate::engine::Time;
+use crate::model::{Experiment, limits};
+use crate::study::{Length, PolicyResult, Scope, Untrusted};
+use indexmap::{IndexMap, IndexSet};
+
+/// How long a workflow was run, where the study chose that, as items of a list.
+pub(super) fn chosen_length(length: Length) -> Vec<String> {
+    let duration = length.duration.map(|seconds| format!("run for {}", Time::from_secs(seconds)));
+    let capped = length.capped.then(|| "as long as a default run may be".into());
+    duration.into_iter().chain(capped).collect()
+}
+
+/// Notes on the pools and the verdicts of `policy`, each without its full stop.
+pub(super) fn notes(experiment: &Experiment, policy: &PolicyResult) -> Vec<String> {
+    let mut notes = Vec::new();
+    for pool in &policy.unstable {
+        notes.push(format!("Pool {pool} is unstable: its backlog grows without bound, so in the long run every instance that waits there is late"));
+    }
+    let is_burst = |workflow: &&crate::model::Workflow| {
+        let pools = experiment.model.pools_of(workflow);
+        workflow.duration.is_some()
+            && workflow.arrivals.steady_rate().is_some()
+            && pools
+                .iter()
+                .any(|&pool| policy.unstable.contains(&experiment.model.pools[pool].name))
+    };
+    let undisturbed = experiment.model.workflows.iter().filter(|_| !experiment.model.changes());
+    for workflow in undisturbed.filter(is_burst).take(1) {
+        let rate = workflow.arrivals.steady_rate().unwrap_or_default();
+        let seconds = workflow.duration.unwrap_or_default().secs();
+        notes.push(format!(
+            "A steady stream is judged in the long run, whatever its `duration`. If {} is a burst that ends, write `arrivals = {{ rates = [{{ duration = {seconds}, rate = {rate} }}] }}`",
+            workflow.name
+        ));
+    }
+    for pool in &policy.collapsed {
+        notes.push(format!("Pool {pool} collapses by chance, without a fault: a backlog sets off the hedges or retries that keep it going. Its own figures may be from before that"));
+    }
+    for own in &policy.metastable {
+        notes.push(format!(
+            "Pool {} is metastable: it did not collapse in {} instances, but after a long enough stall or surge, hedges or retries would keep it overloaded",
+            own.pool,
+            grouped(own.tried)
+        ));
+    }
+    if policy.overflowed {
+        let limit = grouped(limits::IN_FLIGHT as u64);
+        notes.push(format!("Runs were cut at the limit of {limit} instances or calls in flight"));
+    }
+    for judged in &policy.judgements {
+        if let Some(reason) = &judged.reason {
+            notes.push(format!(
+                "The verdict on {} is {}: {reason}",
+                judged.workflow, judged.verdict
+            ));
+        }
+    }
+    for workflow in
+        experiment.model.workflows.iter().filter(|_| !experiment.model.disruptions.is_empty())
+    {
+        let misses = |_| policy.get(&Scope::workflow(&workflow.name).0, "fault_misses");
+        if let Some((allowed, misses)) =
+            workflow.recover_within.zip(workflow.recover_within.and_then(misses))
+        {
+            notes.push(format!(
+                "The share of {} leaves out each fault and {allowed} after it, in which {} instances a replication miss",
+                workflow.name,
+                grouped(misses.value.round() as u64)
+            ));
+        }
+    }
+    notes
+}
+
+/// Says which intervals are left out, and why, for all `policies` together.
+pub(super) fn untrusted<'a>(policies: impl Iterator<Item = &'a PolicyResult>) -> Vec<String> {
+    let mut metrics = IndexMap::<Untrusted, IndexSet<&str>>::new();
+    for row in policies.flat_map(|policy| &policy.rows) {
+        if let Some(reason) = row.untrusted {
+            metrics.entry(reason).or_default().insert(&row.metric);
+        }
+    }
+    let note = |(reason, metrics): (Untrusted, IndexSet<&str>)| {
+        let mut names = metrics.iter().take(4).copied().collect::<Vec<_>>().join(", ");
+        if metrics.len() > 4 {
+            names += " and others";
+        }
+        match reason {
+            Untrusted::Unsettled => format!("Intervals are left out where {reason}."),
+            _ => format!("Intervals of {names} are left out where {reason}."),
+        }
+    };
+    metrics.into_iter().map(note).collect()
+}

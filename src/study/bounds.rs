@@ -1,0 +1,240 @@
+//! How much the replications of one policy can vouch for: bounds on a share, and what a run has not met.
+
+use super::course::work;
+use super::metrics::Part;
+use super::replications::Replications;
+use crate::engine::Time;
+use crate::model::{Model, Pool};
+use crate::policy::Policy;
+use crate::sim::{Line, Place};
+use crate::stats::{Estimate, Interval, Ratio, binomial_interval, student_quantile};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+/// The replications of one policy, with what it takes to weigh them.
+pub(super) struct Evidence<'a> {
+    pub model: &'a Model,
+    pub policy: &'a Policy,
+    pub runs: &'a Replications,
+    /// The places of each workflow that wait in an unstable line.
+    held_up: Vec<Vec<Place>>,
+    /// For each pool, one place of each service that streams call there.
+    callers: Vec<BTreeMap<usize, Place>>,
+    /// For each activity, the first workflow and step that it stands at.
+    first_steps: Vec<Option<(usize, usize)>>,
+    /// [`Evidence::worth`] by workflow, once it is asked for.
+    worths: Vec<OnceLock<f64>>,
+}
+
+/// The t interval of the pooled share of `parts`, with `risk` at each end.
+pub(super) fn student(parts: &[Ratio], risk: f64) -> Option<Interval> {
+    let estimate = Estimate::mean(parts)?;
+    let margin = standard_error(parts)? * student_quantile(1.0 - risk, freedom(parts));
+    Some(estimate.within(margin).interval?.clamp(0.0, 1.0))
+}
+
+fn freedom(parts: &[Ratio]) -> usize {
+    parts.iter().filter(|part| part.count > 0.0).count().saturating_sub(1)
+}
+
+fn standard_error(parts: &[Ratio]) -> Option<f64> {
+    Some(Estimate::mean(parts)?.margin()? / student_quantile(0.975, freedom(parts)))
+}
+
+/// How many independent values of this `variance` would give a mean as sure as that of `parts`.
+fn worth_of(parts: &[Ratio], variance: f64) -> Option<f64> {
+    standard_error(parts).filter(|&error| error > 0.0).map(|error| variance / (error * error))
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(
+        model: &'a Model,
+        policy: &'a Policy,
+        runs: &'a Replications,
+        unstable: &[Line],
+    ) -> Self {
+        let mut held_up = vec![Vec::new(); model.workflows.len()];
+        let mut callers = vec![BTreeMap::new(); model.pools.len()];
+        let queueing =
+            (0..model.workflows.len()).filter(|&index| model.queues(&model.workflows[index]));
+        for place in queueing.flat_map(|index| Place::all(model, policy, index)) {
+            let Some(line) = place.line(model, policy) else { continue };
+            if unstable.binary_search(&line).is_ok() {
+                held_up[place.workflow].push(place);
+            }
+            // Of the places that call one service, that with the longest work stands for all.
+            let kept = callers[line.pool].entry(place.service(model)).or_insert(place);
+            let [own, other] = [place, *kept].map(|place| work(model, policy, place));
+            if (own.cap, own.scale) > (other.cap, other.scale) {
+                *kept = place;
+            }
+        }
+        let mut first_steps = vec![None; model.activities.len()];
+        for (index, workflow) in model.workflows.iter().enumerate() {
+            for (step, &activity) in workflow.steps().iter().enumerate() {
+                first_steps[activity].get_or_insert((index, step));
+            }
+        }
+        let worths = vec![OnceLock::new(); model.workflows.len()];
+        Evidence { model, policy, runs, held_up, callers, first_steps, worths }
+    }
+
+    pub fn first_step(&self, activity: usize) -> Option<(usize, usize)> {
+        self.first_steps[activity]
+    }
+
+    pub fn held_up(&self, workflow: usize) -> &[Place] {
+        &self.held_up[workflow]
+    }
+
+    pub fn is_held_up(&self, workflow: usize) -> bool {
+        !self.held_up[workflow].is_empty()
+    }
+
+    /// Whether one instance of `workflow` says nothing about the next.
+    pub fn is_independent(&self, workflow: usize) -> bool {
+        let own = &self.model.workflows[workflow];
+        let budgeted =
+            |&activity: &usize| self.policy.rules(activity).is_some_and(|c| c.budget.is_some());
+        let capped = self.policy.in_flight.is_some() && !own.arrivals.is_alone();
+        !self.model.queues(own)
+            && !self.model.is_generated()
+            && !capped
+            && !own.steps().iter().any(budgeted)
+    }
+
+    fn total(&self, part: Part, metric: &str) -> Ratio {
+        Ratio::pooled(&self.runs.figure(part, metric))
+    }
+
+    /// How many independent instances those of `workflow` are worth, by the scatter between replications:
+    /// of its mean latency, and of the waits at its pools, which come in bursts.
+    pub fn worth(&self, workflow: usize) -> f64 {
+        *self.worths[workflow].get_or_init(|| self.weigh(workflow))
+    }
+
+    fn weigh(&self, workflow: usize) -> f64 {
+        let merged = &self.runs.workflows[workflow];
+        let instances = merged.arrived as f64;
+        if self.is_independent(workflow) {
+            return instances;
+        }
+        let own = &self.model.workflows[workflow];
+        let pools = self.model.pools_of(own);
+        // Latencies are tied together by waits, by sandboxes, or by the workflow that a replication drew.
+        let tied = pools.iter().any(|&pool| self.total(Part::Pool(pool), "wait_rate").total > 0.0)
+            || self.model.services_of(own).any(|service| service.sandbox.is_some())
+            || pools.is_empty()
+            || self.model.is_generated();
+        let latencies = self.runs.figure(Part::Workflow(workflow), "latency_mean");
+        let by_latency = worth_of(&latencies, merged.latency.variance()).filter(|_| tied);
+        let mut worth = by_latency.unwrap_or(instances);
+        // Where calls are turned away, latencies show nothing. Full servers stay so for about as many
+        // calls as the root of their number.
+        let mut burst = self.policy.in_flight.map_or(1.0, |cap| (cap as f64).sqrt());
+        for pool in pools {
+            let Pool { servers, waiting_room, .. } = self.model.pools[pool];
+            if waiting_room.is_some() || self.policy.pools[pool].turns_away() {
+                let busy = self.total(Part::Pool(pool), "utilization").value().unwrap_or(0.0);
+                burst = burst.max((busy * f64::from(servers)).sqrt());
+            }
+            let waits = self.runs.figure(Part::Pool(pool), "wait_mean");
+            let (mean, delayed) =
+                (Ratio::pooled(&waits), self.total(Part::Pool(pool), "wait_rate"));
+            if let Some(bursts) = mean.value().and_then(|mean| worth_of(&waits, mean * mean)) {
+                burst = burst.max(delayed.total / bursts * (instances / delayed.count).min(1.0));
+            }
+        }
+        worth = worth.min(instances / burst);
+        worth.max(self.runs.samples.len() as f64).min(instances)
+    }
+
+    /// Bounds on a workflow's share on time, for the run as it was, with `risk` at each end.
+    ///
+    /// Independent instances are binomial trials. Others miss in bursts, so the t interval over
+    /// replications is used; since that collapses when misses are rare, it is widened to a binomial
+    /// interval on as many trials as the instances are worth.
+    pub fn bounds(&self, workflow: usize, risk: f64) -> Option<Interval> {
+        let shares = self.runs.figure(Part::Workflow(workflow), "on_time_rate");
+        let pooled = Ratio::pooled(&shares);
+        let share = pooled.value()?;
+        if self.is_held_up(workflow) && share == 0.0 {
+            return Some(Interval { low: 0.0, high: 0.0 });
+        } else if self.is_independent(workflow) {
+            return Some(binomial_interval(share, pooled.count, risk));
+        }
+        let between = student(&shares, risk)?;
+        let mut trials = worth_of(&shares, share * (1.0 - share)).unwrap_or(pooled.count);
+        // Until misses are many, their own scatter says little. An unstable line makes many misses that
+        // say nothing of the others, and latencies that say nothing at all.
+        let rare = share.min(1.0 - share) * pooled.count < 100.0 * shares.len() as f64;
+        if rare && !(self.is_held_up(workflow) && share < 1.0) {
+            let judged = pooled.count / self.runs.workflows[workflow].arrived as f64;
+            trials = trials.min(self.worth(workflow) * judged);
+        }
+        let trials = trials.max(shares.len() as f64).min(pooled.count);
+        Some(between.hull(binomial_interval(share, trials, risk)))
+    }
+
+    /// The same bounds, with room for the misses that calls too rare to have been met would cause.
+    pub fn long_run_bounds(&self, workflow: usize, risk: f64) -> Option<Interval> {
+        let bounds = self.bounds(workflow, risk)?;
+        Some(Interval { low: (bounds.low - self.unmet_misses(workflow)).max(0.0), ..bounds })
+    }
+
+    /// The share of a moment of the work at `pool` that is unmet, in calls longer than `at_least`.
+    pub fn unmet_share(&self, pool: usize, at_least: f64, power: i32) -> f64 {
+        let (mut unmet, mut whole) = (0.0, 0.0);
+        for (&service, &place) in &self.callers[pool] {
+            let calls = self.total(Part::Service(service), "calls").total;
+            if calls > 0.0 {
+                let work = work(self.model, self.policy, place);
+                if work.moment(power).is_infinite() {
+                    return 1.0;
+                }
+                unmet += calls * work.unmet(calls, at_least, power);
+                whole += calls * work.moment(power);
+            }
+        }
+        if whole > 0.0 { unmet / whole } else { 0.0 }
+    }
+
+    /// Whether the mean of the work at `pool` to this `power` is infinite.
+    pub fn is_infinite(&self, pool: usize, power: i32) -> bool {
+        let mut works =
+            self.callers[pool].values().map(|&place| work(self.model, self.policy, place));
+        works.any(|work| work.moment(power).is_infinite())
+    }
+
+    /// The share of the instances that would be held up, until their pool has caught up, by calls that are
+    /// too rare to have been met. Only a call that takes half of a client's patience can do that.
+    pub fn unmet_misses(&self, workflow: usize) -> f64 {
+        let own = &self.model.workflows[workflow];
+        if !self.model.queues(own) {
+            return 0.0;
+        }
+        let timeouts = own.steps().iter().filter_map(|&activity| self.policy.rules(activity));
+        let patience = timeouts.map(|client| client.timeout).chain(own.deadline).min();
+        let patience = patience.unwrap_or(Time::NEVER).secs();
+        let at_pool = |pool: usize| {
+            let busy = self.total(Part::Pool(pool), "utilization").value().unwrap_or(0.0).min(0.99);
+            match self.model.pools[pool].waiting_room {
+                Some(room) => {
+                    let calls = self.total(Part::Pool(pool), "wait_rate").count.max(1.0);
+                    let mean = self.total(Part::Pool(pool), "busy_time").total / calls;
+                    let fills_the_room = 20.0 * mean * (1.0 + f64::from(room));
+                    busy * self.unmet_share(pool, fills_the_room.min(patience / 2.0), 1)
+                }
+                None if own.arrivals.mean_rate().is_none() => {
+                    busy * self.unmet_share(pool, patience / 2.0, 1)
+                }
+                None => busy / (1.0 - busy) * self.unmet_share(pool, patience / 2.0, 1),
+            }
+        };
+        let stable = |pool: &usize| {
+            let mut held_up = self.held_up[workflow].iter();
+            !held_up.any(|place| self.model.services[place.service(self.model)].pool == Some(*pool))
+        };
+        self.model.pools_of(own).into_iter().filter(stable).map(at_pool).sum()
+    }
+}

@@ -1,0 +1,312 @@
+//! Pilot runs of one group of workflows under one policy, on seeds of their own.
+
+use crate::analysis::{Fold, Work, mean_time};
+use crate::engine::{Key, Time};
+use crate::model::{Arrivals, Change, Losers, Model, Removal};
+use crate::plan::{Plan, WorkflowPlan};
+use crate::policy::Policy;
+use crate::sim::{self, Census, Line, Options, Place, Setup, Simulator, Tally};
+use crate::study::try_each;
+use rand::Rng;
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+
+/// The bins of a census.
+pub(in crate::study) const BINS: u32 = 32;
+/// A sandbox that is kept for longer than a year is kept for good.
+const FOR_GOOD: f64 = 3.2e7;
+
+/// A group of workflows as it would go on for ever: without its faults, and with its services as they
+/// end up.
+pub(super) struct Pilot {
+    pub model: Model,
+    pub plan: Plan,
+    /// The places whose calls wait in each line.
+    pub lines: BTreeMap<Line, Vec<Place>>,
+    /// By workflow, its arrivals a second, and the effort of one instance. Runs make both better.
+    pub rates: Vec<f64>,
+    efforts: Vec<f64>,
+    key: Key,
+}
+
+impl Pilot {
+    /// The pilot of the workflows that are `members`.
+    pub fn new(
+        whole: &Model,
+        policy: &Policy,
+        members: &[usize],
+        seed: u64,
+    ) -> Result<Pilot, sim::Error> {
+        let mut model = Model {
+            workflows: members.iter().map(|&index| whole.workflows[index].clone()).collect(),
+            data: whole.data.clone(),
+            pools: whole.pools.clone(),
+            services: whole.services.clone(),
+            activities: whole.activities.clone(),
+            generators: Vec::new(),
+            disruptions: Vec::new(),
+        };
+        for workflow in &mut model.workflows {
+            workflow.start = Time::ZERO;
+        }
+        for service in &mut model.services {
+            let last = service.changes.pop();
+            service.changes =
+                last.map(|last| Change { at: Time::ZERO, ..last }).into_iter().collect();
+        }
+        let policy = Policy {
+            invocations: members.iter().map(|&index| policy.invocations[index].clone()).collect(),
+            deadlines: members.iter().map(|&index| policy.deadlines[index].clone()).collect(),
+            clients: policy.clients.clone(),
+            pools: policy.pools.clone(),
+            ..*policy
+        };
+        // This checks that the policy fits, which finding the lines takes for granted.
+        Simulator::new(&model, &policy, Options::default())?;
+        let mut lines = BTreeMap::<Line, Vec<Place>>::new();
+        for place in (0..members.len()).flat_map(|workflow| Place::all(&model, &policy, workflow)) {
+            if let Some(line) = place.line(&model, &policy) {
+                lines.entry(line).or_default().push(place);
+            }
+        }
+        let mut pilot = Pilot {
+            rates: model.workflows.iter().map(|workflow| model.rate(workflow)).collect(),
+            efforts: Vec::new(),
+            plan: Plan { policy, workflows: vec![WorkflowPlan::default(); members.len()] },
+            lines,
+            model,
+            key: Key::new(seed).named("pilot"),
+        };
+        pilot.efforts = pilot.efforts_under(Setup::default(), None)?;
+        Ok(pilot)
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.plan.policy
+    }
+
+    /// The arrivals a second of all its workflows. Lone instances count as one a second.
+    pub fn rate(&self) -> f64 {
+        let rate: f64 = self.rates.iter().sum();
+        if rate > 0.0 { rate } else { 1.0 }
+    }
+
+    /// The effort of one simulated second, on the quickest path.
+    pub fn effort(&self) -> f64 {
+        self.per_second(&self.efforts)
+    }
+
+    fn per_second(&self, efforts: &[f64]) -> f64 {
+        let rate = |&rate: &f64| if rate > 0.0 { rate } else { 1.0 };
+        self.rates.iter().map(rate).zip(efforts).map(|(rate, effort)| rate * effort).sum()
+    }
+
+    fn efforts_under(&self, setup: Setup, seen: Option<&Tally>) -> Result<Vec<f64>, sim::Error> {
+        let simulator =
+            Simulator::with_setup(&self.model, self.policy(), Options::default(), setup)?;
+        let servers = |line: &Line| f64::from(self.model.pools[line.pool].servers);
+        let crowd = match seen {
+            Some(tally) => tally
+                .backlog
+                .iter()
+                .map(|own| own.calls.last().map_or(0.0, |calls| calls.min(servers(&own.line))))
+                .sum(),
+            None => self.lines.keys().map(servers).sum::<f64>().min(self.rate() * self.flow_time()),
+        };
+        let effort = |workflow: usize| {
+            simulator.effort(workflow, seen.map(|tally| &tally.workflows[workflow]), crowd)
+        };
+        Ok((0..self.model.workflows.len()).map(effort).collect())
+    }
+
+    /// The effort of one simulated second under a census, which needs the calendar.
+    pub fn census_effort(&self, seen: Option<&Tally>) -> Result<f64, sim::Error> {
+        let census = Some(Census { bin: Time(1), bins: 1 });
+        Ok(self.per_second(&self.efforts_under(Setup { census, ..Setup::default() }, seen)?))
+    }
+
+    /// Takes the efforts, and the rates of closed-loop clients, from a run of this `length`.
+    pub fn learn(&mut self, seen: &Tally, length: Time) -> Result<(), sim::Error> {
+        for (index, workflow) in self.model.workflows.iter().enumerate() {
+            if let Arrivals::Closed { clients, .. } = workflow.arrivals {
+                let returns = seen.workflows[index].arrived().saturating_sub(clients.into());
+                self.rates[index] = returns.max(1) as f64 / length.secs();
+            }
+        }
+        self.efforts = self.efforts_under(Setup::default(), Some(seen))?;
+        Ok(())
+    }
+
+    /// `count` runs of `model`. Those with one `purpose` meet the same draws.
+    pub fn runs<T: Send>(
+        &self,
+        (model, setup): (&Model, Setup),
+        purpose: Key,
+        count: u32,
+        keep: impl Fn(u32, Tally) -> T + Sync + Send,
+    ) -> Result<Vec<T>, sim::Error> {
+        let simulator = Simulator::with_setup(model, self.policy(), Options::default(), setup)?;
+        let seed = self.key.join(purpose).stream().next_u64();
+        try_each((0..count).into_par_iter(), |run| Ok(keep(run, simulator.run(seed, run)?)))
+    }
+
+    /// Runs that count the backlog for this `length`, and begin with `ballast`.
+    pub fn census(
+        &self,
+        length: Time,
+        ballast: Vec<(Place, u32)>,
+        purpose: &str,
+        count: u32,
+    ) -> Result<Vec<Tally>, sim::Error> {
+        let bin = Time((length.0 / u64::from(BINS)).max(1));
+        let mut model = self.model.clone();
+        for workflow in &mut model.workflows {
+            workflow.instances = None;
+            workflow.duration = Some(bin * BINS.into());
+        }
+        let setup = Setup { ballast, census: Some(Census { bin, bins: BINS }), ..Setup::default() };
+        self.runs((&model, setup), Key::new(length.0).named(purpose), count, |_, mut tally| {
+            tally.workflows.iter_mut().for_each(|own| own.latency = Default::default());
+            tally
+        })
+    }
+
+    /// So many `calls` for `line`, shared among its places as the calls of a run were.
+    pub fn ballast(&self, line: Line, calls: f64, seen: &Tally) -> Vec<(Place, u32)> {
+        let places = &self.lines[&line];
+        let made = |place: &Place| {
+            seen.workflows[place.workflow].steps[place.step].calls[place.candidate].started as f64
+        };
+        let total: f64 = places.iter().map(made).sum();
+        let mut shared = Vec::new();
+        let (mut due, mut given) = (0.0, 0);
+        for place in places {
+            due +=
+                calls * if total > 0.0 { made(place) / total } else { 1.0 / places.len() as f64 };
+            let own = due.round() as u32 - given;
+            given += own;
+            shared.push((*place, own));
+        }
+        shared
+    }
+
+    /// The mean time that the slowest workflow takes, waiting aside, in seconds.
+    fn flow_time(&self) -> f64 {
+        let time = |index: usize| {
+            let step = |step: usize| {
+                let work =
+                    work(&self.model, self.policy(), Place { workflow: index, step, candidate: 0 });
+                Some(work.moment(1))
+                    .filter(|mean| mean.is_finite())
+                    .unwrap_or_else(|| work.exceeded_by(0.01))
+            };
+            mean_time(self.model.workflows[index].flow(), &step, Fold::Expected)
+        };
+        (0..self.model.workflows.len()).map(time).fold(0.0, f64::max)
+    }
+
+    /// How long it takes until calls flow as they will, if none has to wait.
+    pub fn fill_time(&self) -> Time {
+        let mut longest: f64 = 0.0;
+        let mut seen = std::collections::HashSet::new();
+        for (index, workflow) in self.model.workflows.iter().enumerate() {
+            for place in Place::all(&self.model, self.policy(), index) {
+                let (service, work) =
+                    (place.service(&self.model), work(&self.model, self.policy(), place));
+                if !seen.insert((service, work.scale.to_bits(), work.cap.to_bits())) {
+                    continue;
+                }
+                let service = &self.model.services[service];
+                let own =
+                    if service.pool.is_some() { work.fill_time() } else { work.exceeded_by(0.01) };
+                let start = service.sandbox.as_ref().map_or(0.0, |sandbox| sandbox.start.mean());
+                longest =
+                    longest.max(own + start).max(service.error_time.unwrap_or_default().secs());
+            }
+            if let Arrivals::Closed { think, .. } = &workflow.arrivals {
+                longest =
+                    longest.max(Work { time: think, scale: 1.0, cap: f64::INFINITY }.fill_time());
+            }
+        }
+        Time::from_secs(longest.max(self.flow_time()))
+    }
+
+    /// How long it takes until every closed-loop client has had a turn.
+    pub fn round_time(&self) -> Time {
+        let round = |(workflow, rate): (&crate::model::Workflow, &f64)| match workflow.arrivals {
+            Arrivals::Closed { clients, .. } => Time::from_secs(f64::from(clients) / rate),
+            _ => Time::ZERO,
+        };
+        self.model.workflows.iter().zip(&self.rates).map(round).max().unwrap_or_default()
+    }
+
+    /// For how long the model keeps what no backlog shows: idle sandboxes, and the tokens of budgets.
+    pub fn hidden_memory(&self) -> Time {
+        let mut longest: f64 = 0.0;
+        for (workflow, rate) in self.model.workflows.iter().zip(&self.rates) {
+            let sandboxes = self.model.services_of(workflow).filter_map(|own| own.sandbox.as_ref());
+            let kept = sandboxes.map(|sandbox| sandbox.keep_alive.secs());
+            longest = kept.filter(|&kept| kept < FOR_GOOD).fold(longest, f64::max);
+            for (&activity, visits) in workflow.steps().iter().zip(workflow.flow().visits()) {
+                let budget = self.policy().rules(activity).and_then(|client| client.budget);
+                if let Some(budget) = budget.filter(|_| rate * visits > 0.0) {
+                    longest = longest.max(budget.burst / budget.ratio.max(0.01) / (rate * visits));
+                }
+            }
+        }
+        Time::from_secs(longest)
+    }
+
+    /// The longest that a client waits before it calls again or gives up; zero if none does.
+    pub fn patience(&self) -> Time {
+        let mut longest = Time::ZERO;
+        for (workflow, invocations) in self.model.workflows.iter().zip(&self.policy().invocations) {
+            for (&activity, invocation) in workflow.steps().iter().zip(invocations) {
+                let client = self.policy().rules(activity).copied().unwrap_or_default();
+                let mut timers = vec![client.timeout, client.retry.backoff];
+                match invocation.fixed() {
+                    Some(schedule) => {
+                        let attempts = schedule.attempts().iter();
+                        timers.extend(attempts.flat_map(|one| [one.offset, one.timeout]));
+                    }
+                    None => timers.extend(workflow.deadline),
+                }
+                longest = timers
+                    .into_iter()
+                    .filter(|&timer| timer != Time::NEVER)
+                    .fold(longest, Time::max);
+            }
+        }
+        longest
+    }
+
+    /// The longest that a call can wait before something takes it out of its line; zero if nothing does.
+    pub fn longest_removal(&self) -> Time {
+        let policy = self.policy();
+        let escalated = self.model.workflows.iter().zip(&policy.deadlines);
+        let deadlines = escalated.filter_map(|(workflow, own)| own.as_ref().and(workflow.deadline));
+        let abandoned = if policy.losers == Losers::Run { Time::ZERO } else { self.patience() };
+        deadlines.fold(abandoned, Time::max)
+    }
+}
+
+/// The work of a call at `place`, with its service as that ends up.
+pub(in crate::study) fn work<'a>(model: &'a Model, policy: &Policy, place: Place) -> Work<'a> {
+    let (workflow, activity) = (&model.workflows[place.workflow], place.activity(model));
+    let (time, scale, _) = model.services[place.service(model)].behaviour_at(Time::NEVER);
+    let mut cap = Time::NEVER;
+    if policy.losers == Losers::Abort {
+        let schedule = policy.invocations[place.workflow][place.step].fixed();
+        let timeouts = schedule.iter().flat_map(|own| own.attempts()).map(|one| one.timeout);
+        let client = policy.rules(activity).map_or(Time::NEVER, |client| client.timeout);
+        cap = timeouts.max().unwrap_or(Time::NEVER).min(client);
+    }
+    if policy.deadlines[place.workflow].is_some() && policy.removal == Removal::AtDeadline {
+        cap = cap.min(workflow.deadline.unwrap_or(Time::NEVER));
+    }
+    Work {
+        time,
+        scale: scale * model.activities[activity].scale,
+        cap: if cap == Time::NEVER { f64::INFINITY } else { cap.secs() },
+    }
+}

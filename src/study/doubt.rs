@@ -1,0 +1,130 @@
+//! Why a run cannot decide a target, and what would.
+
+use super::course::{Leg, Settling};
+use crate::engine::Time;
+use serde::{Serialize, Serializer};
+use std::fmt;
+
+/// The stretches, each as long as the model's memory, that all replications together must have.
+const STRETCHES: f64 = 30.0;
+/// The most of a run that its start may take.
+const START: f64 = 0.05;
+
+/// Why a verdict is not what its bounds alone would make it, or why they leave it open.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Doubt {
+    /// Pilots of this length, started empty and overfull, had not met.
+    Unsettled(Time),
+    /// The run is short against what the model remembers. It needs about this warm-up and length.
+    #[expect(missing_docs, reason = "the variant's docs name them")]
+    TooShort { warmup: Time, length: Time, capped: bool },
+    /// This pool falls by chance into a state that it does not leave.
+    Collapses(String),
+    /// A run was cut at the limit on what is in flight.
+    Cut,
+    /// The share includes a fault or a timeline, and so depends on a length that the user has not given.
+    NeedsLength,
+    /// No instance could be judged.
+    NothingJudged,
+    /// It had not recovered from a fault in this time, which is all that is allowed.
+    RecoversLate(Time),
+    /// The runs do not show whether it had.
+    RecoveryUnknown(Time),
+    /// Calls too rare to have been met could cause the misses that decide it.
+    HeavyTail,
+    /// The bounds hold the target. So many times the replications would probably decide it.
+    TooClose(Option<u64>),
+}
+
+impl Doubt {
+    /// Whether so many `replications` of `leg` are too little to speak for the long run.
+    pub(super) fn of_length(leg: &Leg, replications: usize) -> Option<Doubt> {
+        let memory = match leg.settling {
+            Settling::Unasked => return None,
+            Settling::NotWithin(tried) => return Some(Doubt::Unsettled(tried)),
+            Settling::Takes(memory) => memory,
+        };
+        let stretches = replications as f64 * (leg.measured_for.secs() / memory.secs()).max(1.0);
+        let few = stretches < STRETCHES && replications > 1;
+        (few || start_share(leg) > START).then(|| Doubt::TooShort {
+            warmup: if leg.steady { memory * 2 } else { Time::ZERO },
+            length: memory.scaled(if leg.steady { 10.0 } else { 1.0 / START }),
+            capped: leg.length.capped,
+        })
+    }
+}
+
+/// The share of the measured time in which the start had not been forgotten.
+pub(super) fn start_share(leg: &Leg) -> f64 {
+    let Settling::Takes(memory) = leg.settling else { return 0.0 };
+    (memory.secs() - leg.length.warmup).max(0.0) / leg.measured_for.secs().max(1e-9)
+}
+
+/// A sentence without its full stop, to follow a verdict and a colon.
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Doubt::Unsettled(tried) => write!(
+                f,
+                "pilots that started empty and overfull had not met after {tried}, so the long run is not known. A pool is probably at the edge of its capacity, or a service time has a very heavy tail; more servers, less load or a limit on waiting would decide it"
+            ),
+            Doubt::TooShort { warmup, length, capped } => {
+                write!(f, "the run is too short to forget its start. It needs ")?;
+                if *warmup > Time::ZERO {
+                    write!(f, "a `warmup` of {warmup} and ")?;
+                }
+                write!(f, "a `duration` of {length}")?;
+                f.write_str(match capped {
+                    true => ", which is more than a default run may spend",
+                    false => {
+                        "; without `instances`, `duration`, `horizon` and `warmup` it sizes itself"
+                    }
+                })
+            }
+            Doubt::Collapses(pool) => write!(
+                f,
+                "pool {pool} collapses by chance and stays so, which one run from empty does not show. A retry budget, fewer retries or more servers would decide it"
+            ),
+            Doubt::Cut => write!(
+                f,
+                "runs were cut at the limit on calls in flight. Less traffic on fewer servers, or a shorter fault, would decide it"
+            ),
+            Doubt::NeedsLength => write!(
+                f,
+                "a share that includes a fault, a change or a burst depends on the length of the run. Give the workflow a `duration`, or for faults a `recover_within`"
+            ),
+            Doubt::NothingJudged => write!(
+                f,
+                "no instance arrived outside the faults with its deadline before the horizon. A longer run would decide it"
+            ),
+            Doubt::RecoversLate(allowed) => {
+                write!(f, "it has not recovered {allowed} after a fault")
+            }
+            Doubt::RecoveryUnknown(allowed) => write!(
+                f,
+                "the runs do not show that it has recovered {allowed} after a fault. More `replications`, a run that goes on past that time, or a longer `recover_within` would decide it"
+            ),
+            Doubt::HeavyTail => write!(
+                f,
+                "calls so long that the run may have met none could hold up enough instances to miss the target. More `replications`, or a `timeout` with `losers = \"abort\"`, would decide it"
+            ),
+            Doubt::TooClose(Some(factor)) => write!(
+                f,
+                "its bounds hold the target. About {factor} times the `replications` would decide it"
+            ),
+            Doubt::TooClose(None) => {
+                write!(
+                    f,
+                    "its share is too close to the target for more `replications` to be likely to help"
+                )
+            }
+        }
+    }
+}
+
+impl Serialize for Doubt {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
