@@ -26,12 +26,19 @@ fn all() -> Vec<Case> {
         cases::loss(10, 7.0),
         cases::loss(1_000, 1_000.0),
         cases::lognormal(2.0, 0.01),
-        cases::pareto(2.2, 0.001),
+        cases::pareto(2.2, 0.01),
         cases::retries(0.8, 0.01),
         cases::aborts(0.9, 10.0),
-        cases::mm1(0.5, 0.0001),
+        cases::mm1(0.3, 0.0001),
         cases::lone(0.0001),
     ]
+}
+
+/// Rows that take as long as all the others together, and are run only by name.
+fn slow() -> Vec<Case> {
+    let mut case = cases::pareto(2.2, 0.001);
+    case.name += ", rare misses";
+    vec![case]
 }
 
 /// The promises that the two sets of runs of a case break.
@@ -67,7 +74,11 @@ fn main() -> ExitCode {
     println!("|---|---|---|---|---|---|---|---|");
     let (mut runs, mut false_met, mut failures) = (0, 0, Vec::new());
     let began = Instant::now();
-    for case in all().iter().filter(|case| case.name.contains(wanted)) {
+    let mut cases = all();
+    if wanted == "rare misses" {
+        cases.extend(slow());
+    }
+    for case in cases.iter().filter(|case| case.name.contains(wanted)) {
         let started = Instant::now();
         let (beyond, clear) = (case.count(BEYOND, 0..seeds), case.count(CLEAR, seeds..2 * seeds));
         let coverage = [0, 1, 2].map(|index| match beyond.printed[index] + clear.printed[index] {

@@ -1,4 +1,4 @@
-//! Speed, as ratios within one run: `cargo bench`, or `cargo bench -- SECTION`.
+//! Speed, as ratios within one run: `cargo bench --bench speed`, with `-- SECTION` for one part.
 
 mod breadth;
 mod odem;

@@ -72,11 +72,18 @@ impl Work<'_> {
         self.shortest(|seconds| uncapped.beyond(seconds, 1) <= FILLED * mean).min(self.cap)
     }
 
-    /// The part of [`Work::moment`] that comes from calls that are longer than `at_least`, and so rare
-    /// that a run of so many `calls` may have met none.
+    /// The part of [`Work::moment`] that a run of so many `calls` may have missed: that of calls which are
+    /// longer than `at_least`, and so rare that it may have met none.
     pub fn unmet(&self, calls: f64, at_least: f64, power: i32) -> f64 {
         let rare = self.shortest(|seconds| self.beyond(seconds, 0) <= MET / calls);
-        if at_least > self.cap { 0.0 } else { self.beyond(rare.max(at_least), power) }
+        if at_least > self.cap || rare.is_infinite() {
+            return 0.0;
+        }
+        let from = rare.max(at_least);
+        let whole = self.beyond(from, power);
+        // Under a light tail they are hardly longer than calls that were met, and matter as little.
+        let excess = whole - rare.min(self.cap).powi(power) * self.beyond(from, 0);
+        whole.min(2.0 * excess).max(0.0)
     }
 }
 

@@ -79,7 +79,9 @@ pub(super) fn notes(experiment: &Experiment, policy: &PolicyResult) -> Vec<Strin
 pub(super) fn untrusted<'a>(policies: impl Iterator<Item = &'a PolicyResult>) -> Vec<String> {
     let mut metrics = IndexMap::<Untrusted, IndexSet<&str>>::new();
     for row in policies.flat_map(|policy| &policy.rows) {
-        if let Some(reason) = row.untrusted {
+        // Counts of rare events are in no table, and would crowd the notes.
+        let in_a_table = row.metric.starts_with("latency") || row.metric.ends_with("_mean");
+        if let Some(reason) = row.untrusted.filter(|&why| in_a_table || why != Untrusted::FewEvents) {
             metrics.entry(reason).or_default().insert(&row.metric);
         }
     }

@@ -149,6 +149,12 @@ impl<'a> Evidence<'a> {
         worth.max(self.runs.samples.len() as f64).min(instances)
     }
 
+    /// How many of those lie beyond the quantile of its latency for this `share`.
+    pub fn beyond(&self, workflow: usize, share: f64) -> f64 {
+        let completed = self.runs.workflows[workflow].latency.count() as f64;
+        self.worth(workflow).min(completed) * (1.0 - share)
+    }
+
     /// Bounds on a workflow's share on time, for the run as it was, with `risk` at each end.
     ///
     /// Independent instances are binomial trials. Others miss in bursts, so the t interval over
@@ -217,7 +223,9 @@ impl<'a> Evidence<'a> {
         let patience = timeouts.map(|client| client.timeout).chain(own.deadline).min();
         let patience = patience.unwrap_or(Time::NEVER).secs();
         let at_pool = |pool: usize| {
-            let busy = self.total(Part::Pool(pool), "utilization").value().unwrap_or(0.0).min(0.99);
+            // A pool that is always busy holds back another class, or its own clients, and not this work.
+            let busy = self.total(Part::Pool(pool), "utilization").value().unwrap_or(0.0);
+            let busy = if busy > 0.999 { 0.9 } else { busy.min(0.99) };
             match self.model.pools[pool].waiting_room {
                 Some(room) => {
                     let calls = self.total(Part::Pool(pool), "wait_rate").count.max(1.0);

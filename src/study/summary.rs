@@ -38,7 +38,9 @@ pub(super) fn estimate(evidence: &Evidence, index: usize) -> Option<Estimate> {
         let latency = &runs.workflows[workflow].latency;
         if let Some(&(_, share)) = QUANTILES.iter().find(|&&(name, _)| name == metric) {
             let pooled = Estimate::point(latency.quantiles([share])?[0].secs());
-            estimate = estimate.margin().map_or(pooled, |margin| pooled.within(margin));
+            // With few instances beyond it, a replication's quantile scatters too little.
+            let widening = 1.0 + 2.0 / evidence.beyond(workflow, share).max(1.0).sqrt();
+            estimate = estimate.margin().map_or(pooled, |margin| pooled.within(margin * widening));
         } else if metric == "latency_max" {
             estimate = Estimate::point(latency.max()?.secs());
         } else if metric == "on_time_rate" || metric == "miss_rate" {

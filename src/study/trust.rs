@@ -10,7 +10,7 @@ use serde::Serialize;
 use std::fmt;
 
 /// The independent instances that must lie beyond a quantile.
-const BEYOND: f64 = 10.0;
+const BEYOND: f64 = 8.0;
 /// The most of a margin by which unmet calls may move a mean.
 const BIAS: f64 = 1.0 / 3.0;
 
@@ -58,9 +58,7 @@ pub(super) fn examine(
     let bias = match (part, metric) {
         (Part::Workflow(_), "on_time_rate" | "miss_rate") => return None,
         (Part::Workflow(workflow), _) if let Some((_, share)) = quantile => {
-            let completed = evidence.runs.workflows[workflow].latency.count() as f64;
-            let beyond = evidence.worth(workflow).min(completed) * (1.0 - share);
-            return (beyond < BEYOND).then_some(Untrusted::FewBeyond);
+            return (evidence.beyond(workflow, *share) < BEYOND).then_some(Untrusted::FewBeyond);
         }
         (Part::Workflow(workflow), "latency_mean") => {
             let own = &evidence.model.workflows[workflow];
@@ -138,13 +136,6 @@ fn visit_bias(evidence: &Evidence, workflow: usize, step: usize, visits: f64) ->
         // A trace's time-outs are no latencies, and its other records are bounded by them.
         Some(_) => waiting,
         None if work.moment(2).is_infinite() => f64::INFINITY,
-        None => waiting + work.unmet(visits, 0.0, 1) * long_share(work, visits),
+        None => waiting + work.unmet(visits, 0.0, 1),
     }
-}
-
-/// The longest calls of a run are missed in part only: a light tail puts others nearly as long in their
-/// place. This is the part of their time that is beyond where they begin.
-fn long_share(work: crate::analysis::Work, calls: f64) -> f64 {
-    let (time, chance) = (work.unmet(calls, 0.0, 1), work.unmet(calls, 0.0, 0));
-    if time > 0.0 { (1.0 - work.exceeded_by(chance) * chance / time).max(0.0) } else { 0.0 }
 }

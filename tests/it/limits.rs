@@ -108,3 +108,20 @@ fn output_that_is_lost_is_an_error() {
     assert_eq!(status, Some(2));
     mentions(&said, &["standard output"]);
 }
+
+#[test]
+fn a_thousand_workflows_run_within_half_a_gigabyte() {
+    let sandbox = Sandbox::new();
+    let mut text = "replications = 3\nservices.s = { time.lognormal = { mean = 0.02, sigma = 2 }, servers = 200 }\n".to_owned();
+    for index in 0..1_000 {
+        text += &format!(
+            "workflows.w{index} = {{ flow = 's', arrivals.poisson = 2, instances = 50, deadline = 9, target = 0.5 }}\n"
+        );
+    }
+    for index in 1..=5 {
+        text += &format!("policies.p{index}.timeout = {index}\n");
+    }
+    sandbox.write("s.toml", text);
+    let (status, text) = shell(&sandbox, "ulimit -d 500000; $S run s.toml --threads 2 --no-charts");
+    assert!(status == Some(0) && text.contains("988 more workflows"), "{status:?} {text:.500}");
+}

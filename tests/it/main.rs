@@ -1,21 +1,27 @@
 //! Tests through the library and the command, with a module for each kind of behaviour.
 
 mod bad_input;
+mod calibration;
 mod clients;
 mod command;
 mod deadlines;
+mod faults;
 mod figures;
 mod fuzz;
 mod hand_worked;
 mod importing;
+mod instability;
 mod latencies;
 mod limits;
+mod long_run;
 mod manual;
 mod matching;
+mod periods;
 mod planning;
 mod properties;
 mod random_models;
 mod real_data;
+mod released;
 mod scaling_out;
 mod selection;
 mod serving;

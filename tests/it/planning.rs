@@ -360,3 +360,32 @@ fn time_in_transit_is_set_aside_and_counts_as_no_call() {
         );
     }
 }
+
+#[test]
+fn formulas_decline_what_they_do_not_model() {
+    let figures = |service: &str, policy: &str| {
+        let scenario = load(&format!(
+            "services.s = {{ time.exponential.mean = 2{service} }}
+             workflows.w = {{ flow = 's', arrivals.poisson = 0.2, deadline = 30, target = 0.9 }}
+             policies.p = {{ {policy} }}"
+        ));
+        let settings = slackline::study::Settings { plan_only: true, ..Default::default() };
+        let result = slackline::study::compare(&scenario.points[0].experiment, settings).unwrap();
+        ["predicted_on_time_rate", "analytic_latency_mean"]
+            .map(|metric| result.policies[0].get("workflow:w", metric).is_some())
+    };
+    assert_eq!(figures("", "invoke = 'hedge'"), [true, false]);
+    assert_eq!(figures(", servers = 1", ""), [false, true]);
+    for (service, policy) in [
+        ("", "invoke = 'hedge', admission.in_flight = 1"),
+        ("", "admission.in_flight = 1"),
+        ("", "invoke = 'parallel', timeout = 1"),
+        (", changes = [{ at = 9, scale = 50 }]", "invoke = 'staggered'"),
+        (", servers = 1", "invoke = 'parallel', discipline = 'sjf'"),
+        (", servers = 1", "timeout = 3, retry = 2"),
+        (", servers = 1, waiting_room = 1", ""),
+        (", servers = 1, error = { chance = 0.1, after = 20 }", ""),
+    ] {
+        assert_eq!(figures(service, policy), [false, false], "{service}; {policy}");
+    }
+}

@@ -2,8 +2,8 @@
 
 use slackline::scenario::{Overrides, Scenario};
 use slackline::sim::Ended;
-use slackline::stats::Estimate;
-use slackline::study::{self, PointResult, PolicyResult, Settings};
+use slackline::stats::{Estimate, Verdict};
+use slackline::study::{self, Doubt, PointResult, PolicyResult, Settings};
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
@@ -34,6 +34,16 @@ pub fn compare(scenario: &Scenario) -> PointResult {
 /// The results of the first policy.
 pub fn run(text: &str) -> PolicyResult {
     compare(&load(text)).policies.remove(0)
+}
+
+/// The verdict on the first workflow that has a target.
+pub fn verdict(result: &PolicyResult) -> Verdict {
+    result.judgements[0].verdict
+}
+
+/// The reason for that verdict.
+pub fn reason(result: &PolicyResult) -> Option<&Doubt> {
+    result.judgements[0].reason.as_ref()
 }
 
 /// The message with which a scenario is refused.

@@ -24,7 +24,7 @@ const FOR_PRECISION: f64 = 0.15;
 const WITHOUT_VERDICT: f64 = 0.1;
 /// The shares of the effort that a queue gets in any case, and that still count as cheap.
 const ALWAYS: f64 = 0.004;
-const CHEAP: f64 = 0.08;
+const CHEAP: f64 = 0.06;
 
 /// Streams that are measured together, or one workflow of lone instances.
 pub(super) struct Group<'a> {

@@ -17,9 +17,13 @@ const REACH: f64 = 5.0;
 const RISK: f64 = 0.01;
 /// The share of the miss budget within which a miss rate that is too close to call should be known.
 const PRECISION: f64 = 0.1;
-/// What the instances of a workflow should be worth as independent ones: 50 lie beyond its p99.
-/// Where it is cheap, they get twice that.
-const WORTH: f64 = 5_000.0;
+/// What the instances of a workflow should be worth as independent ones, so that 25 lie beyond its p99;
+/// and what they get where that is cheap.
+const WORTH: f64 = 2_500.0;
+const AMPLE: f64 = 10_000.0;
+
+/// A tail is heavy if a pilot has not met this share of the mean square of the work.
+const HEAVY: f64 = 0.1;
 
 /// Lengths are in simulated seconds; for lone instances, in instances.
 pub(super) struct Request<'a> {
@@ -45,13 +49,9 @@ pub(super) fn needed(pilot: &Pilot, request: &Request) -> Result<f64, sim::Error
         let (mut for_targets, mut for_figures): (f64, f64) = (0.0, 0.0);
         for workflow in 0..pilot.model.workflows.len() {
             for_targets = for_targets.max(factor_for_target(pilot, &evidence, workflow));
-            if pilot.model.queues(&pilot.model.workflows[workflow])
-                && !evidence.is_held_up(workflow)
-            {
-                for_figures = for_figures.max(WORTH / evidence.worth(workflow).max(1.0));
-            }
+            for_figures =
+                for_figures.max(factor_for_figures(&evidence, workflow, request.cheap / length));
         }
-        for_figures = (request.cheap / length).clamp(for_figures, 2.0 * for_figures);
         let next = (length * (for_targets / REACH).clamp(1.5, 5.0)).min(request.most);
         if for_targets <= REACH.max(for_figures) || next < 1.5 * length {
             return Ok(length * for_targets.max(for_figures));
@@ -69,6 +69,19 @@ fn factor_for_target(pilot: &Pilot, evidence: &Evidence, workflow: usize) -> f64
         Verdict::of(evidence.long_run_bounds(workflow, RISK), target) != Verdict::Undecided;
     // No length shows that there is never a miss.
     if decisive || target == 1.0 { precise.min(REACH) } else { precise }
+}
+
+/// The same for its latencies. So many times as long is `cheap`.
+fn factor_for_figures(evidence: &Evidence, workflow: usize, cheap: f64) -> f64 {
+    let own = &evidence.model.workflows[workflow];
+    if !evidence.model.queues(own) || evidence.is_held_up(workflow) {
+        return 0.0;
+    }
+    let worth = evidence.worth(workflow).max(1.0);
+    // Under a heavy tail, a longer run meets longer calls and is worth little more.
+    let heavy = |&pool: &usize| evidence.unmet_share(pool, 0.0, 2) > HEAVY;
+    let least = if evidence.model.pools_of(own).iter().any(heavy) { 0.0 } else { WORTH };
+    cheap.clamp(least / worth, AMPLE / worth)
 }
 
 fn run(pilot: &Pilot, request: &Request, length: f64) -> Result<Replications, sim::Error> {
