@@ -21,6 +21,13 @@ pub struct Load {
     pub partial: bool,
 }
 
+impl Load {
+    /// Whether anything that streams or clients do could keep the pool overloaded.
+    pub fn can_overload(&self) -> bool {
+        self.worst >= 1.0 - 1e-9 || self.partial
+    }
+}
+
 /// How one step calls its services.
 struct Visit<'a> {
     model: &'a Model,

@@ -5,7 +5,7 @@ use statrs::function::erf::erfc;
 use statrs::function::gamma::gamma_ur;
 
 /// A run has probably met what it expects to meet this often.
-const MET: f64 = 3.0;
+const MET: f64 = 5.0;
 /// Servers are full of calls once the longer ones do no more than this share of the work.
 const FILLED: f64 = 0.05;
 
@@ -57,6 +57,11 @@ impl Work<'_> {
         high
     }
 
+    /// The share of the calls that take longer than so many `seconds`.
+    pub fn exceeds(&self, seconds: f64) -> f64 {
+        if seconds < self.cap { self.beyond(seconds, 0) } else { 0.0 }
+    }
+
     /// The time that only this `share` of the calls exceed.
     pub fn exceeded_by(&self, share: f64) -> f64 {
         self.shortest(|seconds| self.beyond(seconds, 0) <= share).min(self.cap)
@@ -75,6 +80,9 @@ impl Work<'_> {
     /// The part of [`Work::moment`] that a run of so many `calls` may have missed: that of calls which are
     /// longer than `at_least`, and so rare that it may have met none.
     pub fn unmet(&self, calls: f64, at_least: f64, power: i32) -> f64 {
+        if self.time.recorded().is_some_and(|all| calls >= MET * all.responses.len() as f64) {
+            return 0.0;
+        }
         let rare = self.shortest(|seconds| self.beyond(seconds, 0) <= MET / calls);
         if at_least > self.cap || rare.is_infinite() {
             return 0.0;

@@ -24,7 +24,7 @@ pub enum Arrivals {
     },
     /// Clients that each wait for an instance to end, think, and start the next.
     Closed {
-        /// How many there are. All start at zero.
+        /// How many there are. All start at zero; where there is a warm-up, they think first.
         clients: u32,
         /// The pause between a client's instances.
         think: Distribution,

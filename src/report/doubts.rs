@@ -17,7 +17,7 @@ pub(super) fn chosen_length(length: Length) -> Vec<String> {
 pub(super) fn notes(experiment: &Experiment, policy: &PolicyResult) -> Vec<String> {
     let mut notes = Vec::new();
     for pool in &policy.unstable {
-        notes.push(format!("Pool {pool} is unstable: its backlog grows without bound, so in the long run every instance that waits there is late"));
+        notes.push(format!("Pool {pool} is unstable: its backlog grows without bound, so in the long run every instance that needs its reply is late"));
     }
     let is_burst = |workflow: &&crate::model::Workflow| {
         let pools = experiment.model.pools_of(workflow);
@@ -81,7 +81,8 @@ pub(super) fn untrusted<'a>(policies: impl Iterator<Item = &'a PolicyResult>) ->
     for row in policies.flat_map(|policy| &policy.rows) {
         // Counts of rare events are in no table, and would crowd the notes.
         let in_a_table = row.metric.starts_with("latency") || row.metric.ends_with("_mean");
-        if let Some(reason) = row.untrusted.filter(|&why| in_a_table || why != Untrusted::FewEvents) {
+        if let Some(reason) = row.untrusted.filter(|&why| in_a_table || why != Untrusted::FewEvents)
+        {
             metrics.entry(reason).or_default().insert(&row.metric);
         }
     }

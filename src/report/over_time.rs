@@ -25,7 +25,7 @@ pub(super) fn recovery(
     match (verdict, time) {
         (Verdict::Met, Some(0.0) | None) => format!("Recovered: {workflow} has {shares}"),
         (Verdict::Met, Some(time)) => {
-            format!("Recovered {} after the faults: {workflow} has {shares}", seconds(time))
+            format!("Recovered within {} of the faults: {workflow} has {shares}", seconds(time))
         }
         (Verdict::Missed, _) if backlog && after >= needed => {
             format!("Not recovered: the backlog at a pool of {workflow} does not come down")

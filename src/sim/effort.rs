@@ -19,7 +19,7 @@ pub(super) fn effort(
     let graph = &program.workflows[workflow];
     let visits = program.model.workflows[workflow].flow().visits();
     let crowding = 1.0 + (crowd / 8.0).max(1.0).log2() / 4.0;
-    let mut total = if graph.apart { 0.5 } else { 2.0 };
+    let mut total = if graph.apart { 0.5 } else { 2.0 * crowding };
     if graph.contexts.is_some() || graph.window.is_some() {
         total += 1.0;
     }

@@ -5,21 +5,11 @@ use super::instance::{Ended, Instance, Outcome};
 use super::program::Graph;
 use super::tally::{PeriodTally, Share, StepTally, WindowTally, WorkflowTally};
 use crate::engine::Time;
-use crate::model::{Model, Workflow, limits};
+use crate::model::limits;
 use crate::stats::Recorder;
 
 /// Latencies are recorded in blocks, so that the histogram's cache misses overlap.
 const BLOCK: usize = 256;
-/// The slots in which recovery is followed. They cover twice the time that is allowed for it.
-pub const RECOVERY_SLOTS: usize = 40;
-
-/// The length of the slots in which the recovery of `workflow` is followed.
-pub fn recovery_slot(model: &Model, workflow: &Workflow) -> Time {
-    let Some(allowed) = workflow.recover_within else { return Time::NEVER };
-    // However short the time that is allowed, the slots must see some arrivals.
-    let half = allowed.max(Time::from_secs(1.0 / model.rate(workflow)));
-    Time((half.0 / (RECOVERY_SLOTS as u64 / 2)).max(1))
-}
 
 pub(super) struct Ledger<'a> {
     graph: &'a Graph<'a>,
@@ -44,7 +34,7 @@ impl<'a> Ledger<'a> {
             period: PeriodTally { steps: steps.clone(), ..PeriodTally::default() },
             steps,
             contexts: vec![[0; 2]; contexts],
-            recoveries: vec![vec![Share::default(); RECOVERY_SLOTS]; graph.outages.len()],
+            recoveries: vec![Vec::new(); graph.outages.len()],
             ..WorkflowTally::default()
         };
         Ledger {
@@ -152,13 +142,12 @@ impl<'a> Ledger<'a> {
         let begun = graph.outages.partition_point(|outage| outage.from <= arrival);
         if let Some(index) = begun.checked_sub(1) {
             let outage = graph.outages[index];
-            let slot =
-                arrival.0.checked_sub(outage.over.0).map(|since| since / graph.recovery_slot.0);
-            if let Some(slot) =
-                slot.and_then(|slot| self.tally.recoveries[index].get_mut(slot as usize))
-            {
-                slot.arrived += 1;
-                slot.on_time += u64::from(in_time);
+            if arrival >= outage.over {
+                let slot = graph.slots.index(arrival - outage.over);
+                let slots = &mut self.tally.recoveries[index];
+                slots.resize(slots.len().max(slot + 1), Share::default());
+                slots[slot].arrived += 1;
+                slots[slot].on_time += u64::from(in_time);
             }
             if arrival < outage.until {
                 self.tally.outage_misses += u64::from(!in_time);

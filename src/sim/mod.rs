@@ -34,13 +34,14 @@ mod sampler;
 mod sandboxes;
 mod setup;
 mod site;
+mod slots;
 mod station;
 mod stations;
 mod tally;
 
 pub use instance::{Ended, Outcome};
-pub use ledger::{RECOVERY_SLOTS, recovery_slot};
 pub use setup::{Census, Line, Place, Setup};
+pub use slots::Slots;
 pub use tally::{
     Backlog, CallTally, PeriodTally, PoolTally, Share, Spending, StateTally, StepTally, Stretch,
     Tally, WindowTally, WorkflowTally,

@@ -4,7 +4,7 @@ use super::rank::Ranks;
 use super::run_ahead::{self, Mode};
 use super::sampler::ContextPicker;
 use super::site::{Site, repeated_calls};
-use super::{Error, Line, Options, Place, Setup};
+use super::{Error, Line, Options, Place, Setup, Slots};
 use crate::engine::{Chance, Key, Time};
 use crate::model::{Client, Effect, Flow, Model, Outage, Period, Task, Workflow};
 use crate::policy::{Deadlines, Invocation, Policy};
@@ -46,8 +46,7 @@ pub(super) struct Graph<'a> {
     /// Instances that arrive in one of these, or from `judged_before` on, are not judged.
     pub outages: Vec<Outage>,
     pub judged_before: Time,
-    /// The length of the slots in which recovery from an outage is followed.
-    pub recovery_slot: Time,
+    pub slots: Slots,
     /// Whether it can call a line that is unstable.
     pub held_up: bool,
     /// The words that an instance keeps: the policy's, then those of joins and loops.
@@ -233,7 +232,7 @@ impl<'a> Program<'a> {
                 period,
                 outages: model.outages(workflow),
                 judged_before: last_judged.map_or(Time::ZERO, |last| last + Time(1)),
-                recovery_slot: super::recovery_slot(model, workflow),
+                slots: Slots::of(model, workflow),
                 held_up: false,
                 steps: first..first + modes.len(),
                 words,

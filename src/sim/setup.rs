@@ -99,6 +99,9 @@ pub struct Setup {
     pub unstable: Vec<Line>,
     /// Calls that are at their pools when the run begins. Nobody waits for their replies.
     pub ballast: Vec<(Place, u32)>,
+    /// Whether closed-loop clients think before their first instance, as they do where there is a warm-up.
+    /// All starting at once is a burst, which the long run does not have.
+    pub clients_think_first: bool,
     /// If set, [`super::Tally::backlog`] is filled.
     pub census: Option<Census>,
 }

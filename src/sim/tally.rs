@@ -70,8 +70,7 @@ pub struct WorkflowTally {
     pub judged: Share,
     /// The misses of those that arrived in an outage.
     pub outage_misses: u64,
-    /// For each outage, those that arrived in each slot from the end of its faults: see
-    /// [`super::recovery_slot`].
+    /// For each outage, those that arrived in each of its [`super::Slots`].
     pub recoveries: Vec<Vec<Share>>,
     /// What it adds to the figures of activities and services.
     pub period: PeriodTally,

@@ -1,14 +1,13 @@
 //! How much the replications of one policy can vouch for: bounds on a share, and what a run has not met.
 
-use super::course::work;
 use super::metrics::Part;
 use super::replications::Replications;
+use super::unmet::PoolWork;
 use crate::engine::Time;
 use crate::model::{Model, Pool};
 use crate::policy::Policy;
 use crate::sim::{Line, Place};
 use crate::stats::{Estimate, Interval, Ratio, binomial_interval, student_quantile};
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 /// The replications of one policy, with what it takes to weigh them.
@@ -18,8 +17,9 @@ pub(super) struct Evidence<'a> {
     pub runs: &'a Replications,
     /// The places of each workflow that wait in an unstable line.
     held_up: Vec<Vec<Place>>,
-    /// For each pool, one place of each service that streams call there.
-    callers: Vec<BTreeMap<usize, Place>>,
+    /// For each pool, the places from which streams call it, and their work once it is asked for.
+    callers: Vec<Vec<Place>>,
+    works: Vec<OnceLock<PoolWork<'a>>>,
     /// For each activity, the first workflow and step that it stands at.
     first_steps: Vec<Option<(usize, usize)>>,
     /// [`Evidence::worth`] by workflow, once it is asked for.
@@ -54,7 +54,7 @@ impl<'a> Evidence<'a> {
         unstable: &[Line],
     ) -> Self {
         let mut held_up = vec![Vec::new(); model.workflows.len()];
-        let mut callers = vec![BTreeMap::new(); model.pools.len()];
+        let mut callers = vec![Vec::new(); model.pools.len()];
         let queueing =
             (0..model.workflows.len()).filter(|&index| model.queues(&model.workflows[index]));
         for place in queueing.flat_map(|index| Place::all(model, policy, index)) {
@@ -62,12 +62,7 @@ impl<'a> Evidence<'a> {
             if unstable.binary_search(&line).is_ok() {
                 held_up[place.workflow].push(place);
             }
-            // Of the places that call one service, that with the longest work stands for all.
-            let kept = callers[line.pool].entry(place.service(model)).or_insert(place);
-            let [own, other] = [place, *kept].map(|place| work(model, policy, place));
-            if (own.cap, own.scale) > (other.cap, other.scale) {
-                *kept = place;
-            }
+            callers[line.pool].push(place);
         }
         let mut first_steps = vec![None; model.activities.len()];
         for (index, workflow) in model.workflows.iter().enumerate() {
@@ -76,7 +71,8 @@ impl<'a> Evidence<'a> {
             }
         }
         let worths = vec![OnceLock::new(); model.workflows.len()];
-        Evidence { model, policy, runs, held_up, callers, first_steps, worths }
+        let works = model.pools.iter().map(|_| OnceLock::new()).collect();
+        Evidence { model, policy, runs, held_up, callers, works, first_steps, worths }
     }
 
     pub fn first_step(&self, activity: usize) -> Option<(usize, usize)> {
@@ -188,28 +184,11 @@ impl<'a> Evidence<'a> {
         Some(Interval { low: (bounds.low - self.unmet_misses(workflow)).max(0.0), ..bounds })
     }
 
-    /// The share of a moment of the work at `pool` that is unmet, in calls longer than `at_least`.
-    pub fn unmet_share(&self, pool: usize, at_least: f64, power: i32) -> f64 {
-        let (mut unmet, mut whole) = (0.0, 0.0);
-        for (&service, &place) in &self.callers[pool] {
-            let calls = self.total(Part::Service(service), "calls").total;
-            if calls > 0.0 {
-                let work = work(self.model, self.policy, place);
-                if work.moment(power).is_infinite() {
-                    return 1.0;
-                }
-                unmet += calls * work.unmet(calls, at_least, power);
-                whole += calls * work.moment(power);
-            }
-        }
-        if whole > 0.0 { unmet / whole } else { 0.0 }
-    }
-
-    /// Whether the mean of the work at `pool` to this `power` is infinite.
-    pub fn is_infinite(&self, pool: usize, power: i32) -> bool {
-        let mut works =
-            self.callers[pool].values().map(|&place| work(self.model, self.policy, place));
-        works.any(|work| work.moment(power).is_infinite())
+    /// The work that streams bring to `pool`.
+    pub fn work(&self, pool: usize) -> &PoolWork<'a> {
+        self.works[pool].get_or_init(|| {
+            PoolWork::new(self.model, self.policy, self.runs, pool, &self.callers[pool])
+        })
     }
 
     /// The share of the instances that would be held up, until their pool has caught up, by calls that are
@@ -226,17 +205,20 @@ impl<'a> Evidence<'a> {
             // A pool that is always busy holds back another class, or its own clients, and not this work.
             let busy = self.total(Part::Pool(pool), "utilization").value().unwrap_or(0.0);
             let busy = if busy > 0.999 { 0.9 } else { busy.min(0.99) };
-            match self.model.pools[pool].waiting_room {
+            let (work, Pool { servers, waiting_room, .. }) =
+                (self.work(pool), &self.model.pools[pool]);
+            let load = |at_least: f64| {
+                work.unmet(at_least, 1) / (work.seconds * f64::from(*servers)).max(1e-9)
+            };
+            match waiting_room {
                 Some(room) => {
                     let calls = self.total(Part::Pool(pool), "wait_rate").count.max(1.0);
                     let mean = self.total(Part::Pool(pool), "busy_time").total / calls;
-                    let fills_the_room = 20.0 * mean * (1.0 + f64::from(room));
-                    busy * self.unmet_share(pool, fills_the_room.min(patience / 2.0), 1)
+                    let fills_the_room = 20.0 * mean * (1.0 + f64::from(*room));
+                    load(fills_the_room.min(patience / 2.0))
                 }
-                None if own.arrivals.mean_rate().is_none() => {
-                    busy * self.unmet_share(pool, patience / 2.0, 1)
-                }
-                None => busy / (1.0 - busy) * self.unmet_share(pool, patience / 2.0, 1),
+                None if own.arrivals.mean_rate().is_none() => load(patience / 2.0),
+                None => load(patience / 2.0) / (1.0 - busy),
             }
         };
         let stable = |pool: &usize| {

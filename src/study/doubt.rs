@@ -84,7 +84,7 @@ impl fmt::Display for Doubt {
             }
             Doubt::Collapses(pool) => write!(
                 f,
-                "pool {pool} collapses by chance and stays so, which one run from empty does not show. A retry budget, fewer retries or more servers would decide it"
+                "pool {pool} collapses by chance, or after one of its own rare long calls, and stays so, which one run from empty does not show. A retry budget, fewer retries or more servers would decide it"
             ),
             Doubt::Cut => write!(
                 f,
@@ -92,7 +92,7 @@ impl fmt::Display for Doubt {
             ),
             Doubt::NeedsLength => write!(
                 f,
-                "a share that includes a fault, a change or a burst depends on the length of the run. Give the workflow a `duration`, or for faults a `recover_within`"
+                "a share that includes a fault, a change or a burst depends on the length of the run. Give the workflow a `duration`; where there are only faults, `recover_within` also does"
             ),
             Doubt::NothingJudged => write!(
                 f,

@@ -219,7 +219,7 @@ fn weigh(
         return (Verdict::Undecided, Some(Doubt::Cut));
     } else if around.leg.needs_length {
         return (Verdict::Undecided, Some(Doubt::NeedsLength));
-    } else if around.recovered == Some(Verdict::Missed) {
+    } else if around.recovered == Some(Verdict::Missed) && by_bounds != Verdict::Missed {
         return (Verdict::Missed, Some(Doubt::RecoversLate(allowed)));
     }
     let of_length = Doubt::of_length(around.leg, samples.len());

@@ -21,6 +21,7 @@ mod stability;
 mod summary;
 mod trust;
 mod units;
+mod unmet;
 
 pub use claims::{Finding, Judged, judge};
 pub use course::Length;

@@ -4,7 +4,7 @@ use super::bounds::student;
 use super::over_time::{Window, Windows};
 use crate::engine::Time;
 use crate::model::{Model, Workflow};
-use crate::sim::{RECOVERY_SLOTS, Share, recovery_slot};
+use crate::sim::{Share, Slots};
 use crate::stats::settling::mean;
 use crate::stats::{Estimate, Interval, Ratio, Verdict, standard_deviation, student_quantile};
 use serde::Serialize;
@@ -83,7 +83,10 @@ pub(super) fn judge(
     let mut time = rows.iter().find(is_back).map(|one| one.from - last.secs());
     let mut in_time = None;
     if let Some(allowed) = own.recover_within {
-        let mut all = if verdict == Verdict::Missed { Verdict::Missed } else { Verdict::Met };
+        // The end of the run counts only if it is past the time that is allowed.
+        let overdue = windows.length * later.start as u64 >= last + allowed;
+        let mut all =
+            if overdue && verdict == Verdict::Missed { Verdict::Missed } else { Verdict::Met };
         let mut longest = Some(0.0);
         for outage in 0..model.outages(own).len() {
             let samples = windows.runs.samples.iter();
@@ -93,7 +96,7 @@ pub(super) fn judge(
             all = worse(all, verdict);
             longest = longest.zip(time).map(|(a, b)| f64::max(a, b));
         }
-        (in_time, time) = (Some(all), longest.or(time));
+        (in_time, time) = (Some(all), longest);
     }
     Some(Recovery {
         verdict,
@@ -114,45 +117,52 @@ fn within(
     allowed: Time,
     runs: &[&[Share]],
 ) -> (Verdict, Option<f64>) {
-    let (target, slot) = (workflow.target.unwrap_or(1.0), recovery_slot(model, workflow));
-    let due = allowed.0.div_ceil(slot.0) as usize;
-    let shares = |slots: usize| -> Vec<Ratio> {
+    let (target, slots) = (workflow.target.unwrap_or(1.0), Slots::of(model, workflow));
+    let tolerated = (2.0 * (1.0 - target)).min(1.0 - target / 2.0);
+    let due = (0..).find(|&slot| slots.start(slot) >= allowed).unwrap_or(0);
+    let shares = |from: usize, count: usize| -> Vec<Ratio> {
         let sum = |run: &&[Share]| {
-            let own = run.iter().skip(due).take(slots);
-            own.fold(Ratio::default(), |sum, one| {
+            run.iter().skip(from).take(count).fold(Ratio::default(), |sum, one| {
                 Ratio::new(sum.total + one.on_time as f64, sum.count + one.arrived as f64)
             })
         };
         runs.iter().map(sum).collect()
     };
-    let [just_after, all_after] = [RECOVERY_SLOTS / 8, RECOVERY_SLOTS].map(shares);
-    let Some(share) = Ratio::pooled(&all_after).value() else { return (Verdict::Undecided, None) };
+    let [just_after, as_long_again] =
+        [Slots::EVEN / 8, Slots::EVEN / 2].map(|count| shares(due, count));
+    let Some(share) = Ratio::pooled(&as_long_again).value() else {
+        return (Verdict::Undecided, None);
+    };
 
-    let slots: Vec<f64> = runs.iter().map(|run| slots_of_misses(run, target) as f64).collect();
-    let shown = slots.iter().all(|&slots| slots < RECOVERY_SLOTS as f64);
-    let time = shown.then(|| mean(&slots) * slot.secs());
-    let Some(spread) = standard_deviation(&slots) else { return (Verdict::Undecided, time) };
-    let (count, limit) = (slots.len() as f64, due as f64);
-    let margin = spread * student_quantile(0.975, slots.len() - 1);
-    let short = |shares: &[Ratio]| Verdict::of(student(shares, 0.025), target) == Verdict::Missed;
+    let counts: Vec<usize> = runs.iter().map(|run| slots_of_misses(run, tolerated)).collect();
+    let times: Vec<f64> = counts.iter().map(|&count| slots.start(count).secs()).collect();
+    let over = runs.iter().zip(&counts).all(|(run, &count)| count == 0 || count < run.len());
+    let time = over.then(|| mean(&times));
+    let Some(spread) = standard_deviation(&times) else { return (Verdict::Undecided, time) };
+    // The slack keeps rounding from deciding a recovery that is exactly in time.
+    let (count, limit) = (times.len() as f64, slots.start(due).secs() * (1.0 + 1e-9));
+    let margin = spread * student_quantile(0.975, times.len() - 1);
+    let below = |shares: &[Ratio], least, risk| {
+        Verdict::of(student(shares, risk), least) == Verdict::Missed
+    };
+    let mut later_slots = due..runs.iter().map(|run| run.len()).max().unwrap_or(0);
+    let late = mean(&times) - margin / count.sqrt() > limit
+        || below(&just_after, target, 0.025)
+        || below(&as_long_again, target, 0.025)
+        || later_slots.any(|slot| below(&shares(slot, 1), 1.0 - tolerated, 1e-4));
     // Not the mean replication must be back in time, but nearly every one.
-    let verdict = if mean(&slots) - margin / count.sqrt() > limit
-        || short(&just_after)
-        || short(&all_after)
-    {
-        Verdict::Missed
-    } else if mean(&slots) + margin * (1.0 + 1.0 / count).sqrt() <= limit && share >= target {
-        Verdict::Met
-    } else {
-        Verdict::Undecided
+    let in_time = mean(&times) + margin * (1.0 + 1.0 / count).sqrt() <= limit && share >= target;
+    let verdict = match (late, in_time) {
+        (true, _) => Verdict::Missed,
+        (false, true) => Verdict::Met,
+        (false, false) => Verdict::Undecided,
     };
     (verdict, time)
 }
 
-/// The leading slots whose misses most exceed twice the budget. Ordinary misses later on do not add up
-/// to that.
-fn slots_of_misses(slots: &[Share], target: f64) -> usize {
-    let tolerated = (2.0 * (1.0 - target)).min(1.0 - target / 2.0);
+/// The leading slots whose misses most exceed the share that is `tolerated`. Ordinary misses later on do
+/// not add up to that.
+fn slots_of_misses(slots: &[Share], tolerated: f64) -> usize {
     let (mut excess, mut most, mut count) = (0.0, 0.0, 0);
     for (index, slot) in slots.iter().enumerate() {
         excess += (slot.arrived - slot.on_time) as f64 - tolerated * slot.arrived as f64;

@@ -2,6 +2,7 @@
 
 use super::course::{BINS, Course, Settling, Trap};
 use super::replications::Replications;
+use crate::analysis::loads;
 use crate::model::Model;
 use crate::policy::Policy;
 use crate::sim::{Line, Place};
@@ -39,6 +40,7 @@ pub(super) fn unstable_lines(
     let mut flooded: Vec<usize> = runs.samples.iter().filter_map(|sample| sample.flooded).collect();
     flooded.sort_unstable();
     flooded.dedup();
+    let loads = if flooded.is_empty() { Vec::new() } else { loads(model, policy) };
     for pool in flooded {
         let places = (0..model.workflows.len()).flat_map(|index| Place::all(model, policy, index));
         let waiting = places.filter_map(|place| Some((place.line(model, policy)?, place.workflow)));
@@ -47,7 +49,9 @@ pub(super) fn unstable_lines(
         };
         // A long fault can flood a line that the pilots know to come back.
         let settles = matches!(course.legs[workflow].settling, Settling::Takes(_));
-        if !settles || course.traps.iter().any(|trap| trap.line.pool == pool) {
+        if !settles && loads[pool].can_overload()
+            || course.traps.iter().any(|trap| trap.line.pool == pool)
+        {
             lines.push(line);
         }
     }

@@ -126,6 +126,21 @@ impl Summary<'_> {
         })
     }
 
+    /// The metastable pools that one of their own calls would stall for long enough, in a run that is a
+    /// hundred times as long as those tried. One call can only if the other servers do not keep up.
+    fn triggered(&self) -> impl Iterator<Item = usize> {
+        let triggered = |&(pool, tried): &(usize, u64)| {
+            let busy = Ratio::pooled(&self.evidence.runs.figure(Part::Pool(pool), "utilization"));
+            let servers = f64::from(self.evidence.model.pools[pool].servers);
+            let traps = self.course.traps.iter().filter(|trap| trap.line.pool == pool);
+            let stall = traps.map(|trap| trap.stall).min().unwrap_or_default();
+            busy.value().is_some_and(|busy| busy * servers > servers - 1.0)
+                && 100.0 * tried as f64 * self.evidence.work(pool).share_longer_than(stall.secs())
+                    > 1.0
+        };
+        self.metastable().filter(triggered).map(|(pool, _)| pool)
+    }
+
     /// The parts that an unstable line holds up.
     fn held_up(&self) -> FxHashSet<Part> {
         let model = self.evidence.model;
@@ -249,12 +264,12 @@ impl Summary<'_> {
         };
         let pools = model.pools_of(workflow);
         let leg = &self.course.legs[index];
-        let collapsed =
-            self.collapsed().find(|trap| !trap.grows && pools.contains(&trap.line.pool));
+        let bounded = self.collapsed().filter(|trap| !trap.grows).map(|trap| trap.line.pool);
+        let collapsed = bounded.chain(self.triggered()).find(|pool| pools.contains(pool));
         let around = Circumstances {
             leg,
             basis,
-            collapsed: collapsed.map(|trap| model.pools[trap.line.pool].name.as_str()),
+            collapsed: collapsed.map(|pool| model.pools[pool].name.as_str()),
             recovered: over_time.and_then(|own| own.recovery?.in_time),
         };
         let evidence = self.held_out.as_ref().filter(|_| basis == Basis::HeldOut);

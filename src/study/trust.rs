@@ -14,8 +14,8 @@ const BEYOND: f64 = 8.0;
 /// The most of a margin by which unmet calls may move a mean.
 const BIAS: f64 = 1.0 / 3.0;
 
-/// A share of a figure that is below the digits that are shown.
-const NEGLIGIBLE: f64 = 1e-4;
+/// A share of a figure that is too small to mislead.
+const NEGLIGIBLE: f64 = 2e-3;
 
 /// Why a figure has no interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -86,11 +86,11 @@ pub(super) fn examine(
         (Part::Pool(pool), "wait_mean" | "queue_length_mean") => {
             estimate.value * wait_bias(evidence, pool)
         }
-        (Part::Pool(pool), "utilization" | "busy_time") if evidence.is_infinite(pool, 2) => {
+        (Part::Pool(pool), "utilization" | "busy_time") if evidence.work(pool).is_infinite(2) => {
             f64::INFINITY
         }
         (Part::Pool(pool), "utilization" | "busy_time") => {
-            estimate.value * evidence.unmet_share(pool, 0.0, 1)
+            estimate.value * evidence.work(pool).unmet_share(1)
         }
         _ => 0.0,
     };
@@ -105,7 +105,10 @@ pub(super) fn examine(
 /// The share by which the mean wait at `pool` may be too low. A wait goes by the square of the work, so
 /// its variance goes by the fourth power.
 fn wait_bias(evidence: &Evidence, pool: usize) -> f64 {
-    if evidence.is_infinite(pool, 4) { 1e9 } else { evidence.unmet_share(pool, 0.0, 2) }
+    let work = evidence.work(pool);
+    // What is unmet can be nearly all, and the figure then too low many times over.
+    let unmet = work.unmet_share(2);
+    if work.is_infinite(4) { 1e9 } else { unmet / (1.0 - unmet).max(1e-9) }
 }
 
 /// The seconds by which the mean wait at a step may be too low.

@@ -99,3 +99,24 @@ fn recovery_is_judged_against_the_miss_budget() {
          faults = [{ stall = 's', from = 30, to = 35 }]");
     assert_eq!(recovery(&result), Verdict::Missed);
 }
+
+#[test]
+fn a_relapse_after_the_allowed_time_is_missed() {
+    // The calls that are slowed come to the queue a minute later, on top of the others.
+    let result = run("services = { up.time = 2, s = { time.exponential.mean = '10ms', servers = 1 } }
+         workflows.w = { flow = ['up', 's'], arrivals.poisson = 70, deadline = 3, target = 0.99, recover_within = 5 }
+         faults = [{ slow = 'up', factor = 40, from = 500, to = 520 }]");
+    assert!(
+        verdict(&result) == Verdict::Missed
+            && matches!(reason(&result), Some(Doubt::RecoversLate(_)))
+    );
+}
+
+#[test]
+fn a_run_that_ends_within_the_allowed_time_does_not_know() {
+    let result = run(&stalled("recover_within = 90, duration = 970"));
+    assert!(
+        verdict(&result) == Verdict::Undecided
+            && matches!(reason(&result), Some(Doubt::RecoveryUnknown(_)))
+    );
+}

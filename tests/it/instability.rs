@@ -125,3 +125,46 @@ fn a_remote_collapse_is_met_and_flagged() {
     // With all its retries this load is 0.8, so there is no second state.
     assert!(retrying(0.2, 80, "", 0).metastable.is_empty());
 }
+
+#[test]
+fn a_pool_that_one_of_its_own_rare_calls_would_tip_is_not_met() {
+    let text = mm1(
+        0.35,
+        "",
+        "deadline = 200, target = 0.99, instances = 5000",
+        "policies.p = { timeout = 80, retry = 3 }",
+    );
+    let rare =
+        "time.mixture = [{ p = 0.999999997, time.exponential.mean = 1 }, { p = 3e-9, time = 900 }]";
+    assert_ne!(verdict(&run(&text.replace(EXP, rare))), Verdict::Met);
+}
+
+#[test]
+fn clients_are_not_collapsed_by_all_beginning_at_once() {
+    let result = run(&format!(
+        "services.s = {{ {EXP}, servers = 1 }}
+         workflows.w = {{ flow = 's', arrivals.closed = {{ clients = 800, think.exponential.mean = 2000 }}, deadline = 90, target = 0.99 }}
+         policies.p = {{ timeout = 90, retry = 4 }}"
+    ));
+    assert!(verdict(&result) == Verdict::Met && result.unstable.is_empty());
+}
+
+#[test]
+fn a_pool_is_not_unstable_for_what_never_happens_together_or_in_the_run() {
+    let workflow = "deadline = 50, target = 0.9, duration = 20_000";
+    let later =
+        "workflows.v = { flow = 's', arrivals.poisson = 0.6, start = 30_000, duration = 20_000 }";
+    for text in [
+        mm1(0.6, "", workflow, later),
+        mm1(0.6, ", changes = [{ at = 25_000, scale = 3 }]", workflow, ""),
+    ] {
+        let result = run(&text);
+        assert!(verdict(&result) == Verdict::Met && result.unstable.is_empty(), "{text}");
+    }
+    // One call holds up more than may be in flight, and the load is 0.6.
+    let flooded = run("services = { s = { time = 0.001, pool = 'p' }, long = { time = 900, pool = 'p' } }
+         pools.p.servers = 1
+         workflows.w = { flow = 's', arrivals.poisson = 500, deadline = 1, target = 0.5, duration = 2000 }
+         workflows.v = { flow = 'long', arrivals.poisson = 0.0001 }");
+    assert!(flooded.unstable.is_empty() && verdict(&flooded) != Verdict::Missed);
+}

@@ -172,3 +172,52 @@ fn a_policy_has_the_same_sized_run_alone_and_on_any_threads() {
     }
     assert_eq!(summary("merge s1 s2"), whole);
 }
+
+#[test]
+fn long_calls_count_however_they_come_to_be_rare() {
+    // Each holds the server for 300 s once in ten million calls, and 0.24% of the instances wait for that.
+    let quick = "time.exponential.mean = 0.01, pool = 'p'";
+    let cases = [
+        format!("services = {{ s = {{ {quick} }}, long = {{ time = 300, pool = 'p' }} }}\nworkflows.w.flow.xor = [{{ p = 0.9999999, flow = 's' }}, {{ p = 1e-7, flow = 'long' }}]"),
+        format!("services.s = {{ {quick}, error = {{ chance = 1e-7, after = 300 }} }}\nworkflows.w.flow = 's'"),
+        format!("services.s = {{ {quick}, sandbox = {{ start = 300, keep_alive = 0.4 }} }}\nworkflows.w.flow = 's'"),
+        format!(
+            "services = {{ s = {{ {quick}, failure = 1e-7 }}, long = {{ time = 300, pool = 'p' }} }}
+             activities.a.services = ['s', 'long']\nworkflows.w.flow = 'a'\npolicies.p.invoke.schedule = [0, 900]"
+        ),
+    ];
+    let judged = |case: &str| {
+        verdict(&run(&format!(
+            "pools.p.servers = 1\n{case}
+             workflows.w.arrivals.poisson = 40\nworkflows.w.deadline = 2\nworkflows.w.target = 0.999\nworkflows.w.duration = 3000"
+        )))
+    };
+    for case in cases {
+        assert_ne!(judged(&case), Verdict::Met, "{case}");
+        assert_eq!(judged(&case.replace("300", "0.5")), Verdict::Met, "{case}");
+    }
+}
+
+#[test]
+fn a_run_has_whole_cycles_of_the_streams_that_arrive_by_the_clock() {
+    let text = |every: &str| {
+        format!(
+            "services = {{ s = {{ time = 0.1, pool = 'p' }}, backup = {{ time = 300, pool = 'p' }} }}
+             pools.p.servers = 1
+             workflows.w = {{ flow = 's', arrivals.poisson = 5, deadline = 3, target = 0.9999 }}
+             workflows.backup = {{ flow = 'backup', arrivals.every = '{every}' }}"
+        )
+    };
+    // A backup and the backlog behind it take 600 s, of which all but the last 6 make instances late.
+    let result = run(&text("7h"));
+    assert!((result.of("miss_rate").value * 25_200.0 / 594.0 - 1.0).abs() < 0.02);
+    let too_rare = run(&text("20d").replace("target", "instances = 50_000, target"));
+    assert_eq!(verdict(&too_rare), Verdict::Undecided);
+}
+
+#[test]
+fn clockwork_that_just_keeps_up_is_met() {
+    let result = run("services.s = { time = 2, servers = 1 }
+         workflows.w = { flow = 's', arrivals.every = 2, deadline = 3, target = 0.99 }");
+    assert_eq!(verdict(&result), Verdict::Met);
+}

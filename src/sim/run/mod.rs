@@ -178,7 +178,17 @@ impl Run<'_, '_> {
         let busiest = open.max_by(|&a, &b| rate(a).total_cmp(&rate(b)));
         for &index in streams.iter().filter(|&&index| Some(index) != busiest) {
             if let Arrivals::Closed { clients, .. } = workflows[index].arrivals {
-                (0..clients).for_each(|_| self.schedule_arrival(index, workflows[index].start));
+                let warms_up = self.lanes[index].graph.period.warmup > Time::ZERO;
+                let thinks = warms_up || self.program.setup.clients_think_first;
+                for client in 0..u64::from(clients) {
+                    // No instance has a number this high.
+                    let think =
+                        self.lanes[index].source.think(u64::MAX - client).filter(|_| thinks);
+                    self.schedule_arrival(
+                        index,
+                        workflows[index].start + think.unwrap_or_default(),
+                    );
+                }
             } else if let Some(first) = self.lanes[index].source.next() {
                 self.schedule_arrival(index, first);
             }

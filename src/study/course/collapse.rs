@@ -24,6 +24,8 @@ pub(in crate::study) struct Trap {
     pub line: Line,
     /// A backlog from which it is lost.
     pub depth: f64,
+    /// A stall that builds such a backlog.
+    pub stall: Time,
     /// Whether the backlog then grows without bound.
     pub grows: bool,
     /// Whether it got there by itself.
@@ -86,7 +88,7 @@ fn probe(
     let at_risk = |line: &&Line| {
         let load = loads[line.pool];
         let limited = pilot.model.pools[line.pool].servers != crate::model::Pool::UNLIMITED;
-        limited && (load.worst >= 1.0 || load.partial) && !memory.unstable.contains(line)
+        limited && load.can_overload() && !memory.unstable.contains(line)
     };
     let depths: Vec<(Line, f64)> = pilot
         .lines
@@ -109,7 +111,8 @@ fn probe(
         for &(line, depth) in &depths {
             let index = pilot.lines.keys().position(|&own| own == line).expect("it is a line");
             let (depth, calm) = (fits * depth, memory.peaks[&line]);
-            let trap = |depth, grows| Trap { line, depth, grows, sprung: false, tried: 0 };
+            let stall = pilot.patience().scaled(DEPTH);
+            let trap = |depth, grows| Trap { line, depth, stall, grows, sprung: false, tried: 0 };
             for (run, calls) in runs.iter().zip(series(&runs, index)) {
                 if run.overflowed {
                     traps.extend(

@@ -26,6 +26,9 @@ const WITHOUT_VERDICT: f64 = 0.1;
 const ALWAYS: f64 = 0.004;
 const CHEAP: f64 = 0.06;
 
+/// The most instances that a warm-up takes on to wait for a late `start`.
+const BEFORE_START: f64 = 1e6;
+
 /// Streams that are measured together, or one workflow of lone instances.
 pub(super) struct Group<'a> {
     experiment: &'a Experiment,
@@ -104,6 +107,22 @@ impl<'a> Group<'a> {
         self.workflows().any(|workflow| self.is_free(workflow))
     }
 
+    fn last_start(&self) -> Time {
+        self.workflows().map(|own| own.start).max().unwrap_or_default()
+    }
+
+    /// When the run is over, if the file says so by the clock.
+    fn fixed_end(&self) -> Time {
+        let warmup =
+            if let Warmup::Fixed(warmup) = self.experiment.warmup { warmup } else { Time::ZERO };
+        let end = |own: &Workflow| own.start.max(warmup) + own.duration.unwrap_or(Time::NEVER);
+        self.workflows()
+            .map(end)
+            .max()
+            .unwrap_or(Time::NEVER)
+            .min(self.experiment.horizon.unwrap_or(Time::NEVER))
+    }
+
     fn is_disrupted(&self) -> bool {
         let calls = |service: &usize| {
             let mut activities = self.workflows().flat_map(Workflow::steps);
@@ -120,8 +139,10 @@ impl<'a> Group<'a> {
     fn has_timeline(&self) -> bool {
         let changes =
             |workflow| self.model.services_of(workflow).any(|own| !own.changes.is_empty());
-        let phased = self.workflows().any(|workflow| workflow.start > Time::ZERO)
-            && self.workflows().any(Workflow::has_length);
+        let rate: f64 = self.workflows().map(|workflow| self.model.rate(workflow)).sum();
+        let phased = self.last_start() > Time::ZERO
+            && (self.workflows().any(Workflow::has_length)
+                || rate * self.last_start().secs() > BEFORE_START);
         !self.is_lone()
             && (phased
                 || self.workflows().any(|workflow| !workflow.is_endless() || changes(workflow)))
@@ -147,15 +168,21 @@ impl<'a> Group<'a> {
 
     /// The part of each of `policies`, for about this `effort` in all.
     pub fn choose(&self, policies: &[&Policy], effort: f64) -> Result<Vec<Part>, sim::Error> {
-        let piloted: Vec<usize> = self
-            .members
-            .iter()
-            .copied()
-            .filter(|&index| !self.model.workflows[index].arrivals.is_finite())
-            .collect();
+        // A stream that is over before the last one starts has no part in the long run.
+        let last_start = self.last_start();
+        let goes_on = |&index: &usize| {
+            let own = &self.model.workflows[index];
+            !own.arrivals.is_finite()
+                && own.duration.is_none_or(|length| own.start + length > last_start)
+        };
+        let piloted: Vec<usize> = self.members.iter().copied().filter(goes_on).collect();
+        let end = self.fixed_end();
         let share = effort / self.experiment.policies.len() as f64;
         let all = try_each(policies.par_iter(), |policy| {
-            self.explore(Pilot::new(self.model, policy, &piloted, self.experiment.seed)?, share)
+            self.explore(
+                Pilot::new(self.model, policy, &piloted, end, self.experiment.seed)?,
+                share,
+            )
         })?;
         let own = try_each(all.par_iter(), |one| self.wanted_times(one, share))?;
         let stable = || all.iter().zip(&own).filter(|(one, _)| one.unstable.is_empty());
@@ -233,12 +260,14 @@ impl<'a> Group<'a> {
         }
         let overhead = (times.warmup + times.cool_down).secs();
         let most = (FOR_PRECISION * affordable).min(flood / 2.0);
+        let most = most.min(self.clock(times)) - overhead;
+        let first = (self.shortest(pilot) / 5.0).max(LENGTH / 2.0 * memory.secs());
         let request = Request {
             warmup: times.warmup,
             cool_down: times.cool_down,
             unstable: &one.unstable,
-            first: (self.shortest(pilot) / 5.0).max(LENGTH / 2.0 * memory.secs()),
-            most: most.min(self.clock(times)) - overhead,
+            first: if most >= memory.secs() && most > 0.0 { first.min(most) } else { first },
+            most,
             cheap: CHEAP * affordable,
         };
         let judged = self.workflows().any(|own| own.target.is_some() && !self.needs_length(own));
@@ -337,8 +366,7 @@ impl<'a> Group<'a> {
             rates[index] = rate;
         }
         if self.is_steady() && self.experiment.warmup == Warmup::Auto {
-            times.warmup =
-                times.warmup + self.workflows().map(|own| own.start).max().unwrap_or_default();
+            times.warmup = times.warmup + self.last_start();
         }
         // The duration of a steady stream is the length of the run, for those that meet it too.
         let given =
@@ -348,14 +376,26 @@ impl<'a> Group<'a> {
         let counts = counts.filter(|(own, _)| own.is_endless() && own.instances.is_some());
         let lengths = counts.map(|(own, rate)| own.length(rate));
         let chosen = lengths.fold(Time::from_secs(times.length).max(Time(1)), Time::max);
-        let duration = given.unwrap_or(round_up(chosen));
+        let duration = given.unwrap_or_else(|| {
+            // Whole cycles, so that each of their phases counts alike.
+            let cycle = one.pilot.cycle();
+            if (Time(1)..=chosen).contains(&cycle) {
+                cycle * round_up(chosen).0.div_ceil(cycle.0)
+            } else {
+                round_up(chosen)
+            }
+        });
         let counted =
             self.is_lone() || self.members.len() == 1 && !self.queues() && self.is_steady();
         let mut sized = Model { workflows: Vec::new(), ..one.pilot.model.clone() };
         let mut legs = Vec::new();
         for (&index, workflow) in self.members.iter().zip(self.workflows()) {
             let mut leg = Leg {
-                settling: one.settling,
+                settling: if piloted.contains(&index) || workflow.arrivals.is_finite() {
+                    one.settling
+                } else {
+                    Settling::Unasked
+                },
                 steady: self.is_steady(),
                 disrupted: self.is_disrupted(),
                 needs_length: self.needs_length(workflow) && given.is_none(),

@@ -102,7 +102,10 @@ pub(super) fn measure(pilot: &mut Pilot, mut effort: f64) -> Result<Memory, sim:
         let empty = pilot.census(length, Vec::new(), "memory", RUNS)?;
         memory.tried = length;
         if let Some(cut) = empty.iter().find(|run| run.overflowed) {
-            memory.unstable.extend(flooded(&pilot.model, cut));
+            // One very long call can flood a pool that then catches up.
+            let loads = loads(&pilot.model, pilot.policy());
+            let line = flooded(&pilot.model, cut);
+            memory.unstable.extend(line.filter(|line| loads[line.pool].can_overload()));
             let bins = cut.backlog.first().map_or(0, |backlog| backlog.calls.len());
             let lasted = length.secs() * (bins + 1) as f64 / f64::from(BINS);
             memory.growth = limits::IN_FLIGHT as f64 / lasted;
@@ -129,7 +132,8 @@ pub(super) fn measure(pilot: &mut Pilot, mut effort: f64) -> Result<Memory, sim:
     }
     let stable = pilot.lines.keys().filter(|line| !memory.unstable.contains(line));
     let times: Option<Vec<Time>> = stable.map(|line| settled.get(line).copied()).collect();
-    memory.time = times.map(|times| times.into_iter().fold(pilot.hidden_memory(), Time::max));
+    memory.time = times
+        .map(|times| times.into_iter().fold(pilot.hidden_memory().max(pilot.cycle()), Time::max));
     Ok(memory)
 }
 
@@ -194,7 +198,11 @@ fn settling_times(
             let met = if tipped && can_tip { Some(early) } else { meeting(low, high, ballast) };
             met.map_or(f64::INFINITY, |bin| bin as f64)
         });
-        let bins = upper_median(meetings).max(drift(&from_empty) as f64);
+        // Clockwork at a load of exactly 1 never works its ballast off, and never gets any either.
+        let clockwork = from_empty.iter().all(|run| *run == from_empty[0])
+            && !is_random(&pilot.model, line.pool);
+        let met = if clockwork { 0.0 } else { upper_median(meetings) };
+        let bins = met.max(drift(&from_empty) as f64);
         if bins <= early as f64 {
             times.push((*line, memory.tried.scaled(bins / f64::from(BINS))));
         }

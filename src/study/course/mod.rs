@@ -170,10 +170,12 @@ pub(super) fn choose(
             course.traps.extend(part.traps);
         }
     }
-    // With faults, a window is about a hundredth of the run.
+    // With faults, a window is about a hundredth of the run; less, if none would come before them.
     let ends = courses.iter().map(|course| course.end(model, |index| course.legs[index].disrupted));
-    let hundredth =
-        ends.max().filter(|&end| end > Time::ZERO).map(|end| round_tick(Time(end.0 / 100)));
+    let first_fault = model.disruptions.iter().map(|fault| fault.from).min().unwrap_or_default();
+    let window =
+        |end: Time| round_tick(Time((first_fault.0 / 2).clamp(end.0 / 1_000, end.0 / 100)));
+    let hundredth = ends.max().filter(|&end| end > Time::ZERO).map(window);
     for course in &mut courses {
         course.window = experiment.window.or(hundredth);
         course.take_census(model);

@@ -2,7 +2,7 @@
 
 use crate::analysis::{Fold, Work, mean_time};
 use crate::engine::{Key, Time};
-use crate::model::{Arrivals, Change, Losers, Model, Removal};
+use crate::model::{Arrivals, Change, Losers, Model, Removal, Workflow};
 use crate::plan::{Plan, WorkflowPlan};
 use crate::policy::Policy;
 use crate::sim::{self, Census, Line, Options, Place, Setup, Simulator, Tally};
@@ -30,11 +30,12 @@ pub(super) struct Pilot {
 }
 
 impl Pilot {
-    /// The pilot of the workflows that are `members`.
+    /// The pilot of the workflows that are `members`, with the services as they are at the `end`.
     pub fn new(
         whole: &Model,
         policy: &Policy,
         members: &[usize],
+        end: Time,
         seed: u64,
     ) -> Result<Pilot, sim::Error> {
         let mut model = Model {
@@ -50,7 +51,7 @@ impl Pilot {
             workflow.start = Time::ZERO;
         }
         for service in &mut model.services {
-            let last = service.changes.pop();
+            let last = service.changes.drain(..).rfind(|change| change.at < end);
             service.changes =
                 last.map(|last| Change { at: Time::ZERO, ..last }).into_iter().collect();
         }
@@ -105,7 +106,7 @@ impl Pilot {
         let simulator =
             Simulator::with_setup(&self.model, self.policy(), Options::default(), setup)?;
         let servers = |line: &Line| f64::from(self.model.pools[line.pool].servers);
-        let crowd = match seen {
+        let crowd: f64 = match seen {
             Some(tally) => tally
                 .backlog
                 .iter()
@@ -113,6 +114,11 @@ impl Pilot {
                 .sum(),
             None => self.lines.keys().map(servers).sum::<f64>().min(self.rate() * self.flow_time()),
         };
+        let clients = |workflow: &Workflow| match workflow.arrivals {
+            Arrivals::Closed { clients, .. } => f64::from(clients),
+            _ => 0.0,
+        };
+        let crowd = crowd + self.model.workflows.iter().map(clients).sum::<f64>();
         let effort = |workflow: usize| {
             simulator.effort(workflow, seen.map(|tally| &tally.workflows[workflow]), crowd)
         };
@@ -164,7 +170,8 @@ impl Pilot {
             workflow.instances = None;
             workflow.duration = Some(bin * BINS.into());
         }
-        let setup = Setup { ballast, census: Some(Census { bin, bins: BINS }), ..Setup::default() };
+        let census = Some(Census { bin, bins: BINS });
+        let setup = Setup { ballast, census, clients_think_first: true, ..Setup::default() };
         self.runs((&model, setup), Key::new(length.0).named(purpose), count, |_, mut tally| {
             tally.workflows.iter_mut().for_each(|own| own.latency = Default::default());
             tally
@@ -233,7 +240,7 @@ impl Pilot {
 
     /// How long it takes until every closed-loop client has had a turn.
     pub fn round_time(&self) -> Time {
-        let round = |(workflow, rate): (&crate::model::Workflow, &f64)| match workflow.arrivals {
+        let round = |(workflow, rate): (&Workflow, &f64)| match workflow.arrivals {
             Arrivals::Closed { clients, .. } => Time::from_secs(f64::from(clients) / rate),
             _ => Time::ZERO,
         };
@@ -255,6 +262,20 @@ impl Pilot {
             }
         }
         Time::from_secs(longest)
+    }
+
+    /// After how long streams that arrive by the clock do the same again, where they meet others.
+    pub fn cycle(&self) -> Time {
+        let mut cycle = 0;
+        for workflow in self.model.workflows.iter().filter(|_| self.model.workflows.len() > 1) {
+            let Arrivals::Every(Time(gap)) = workflow.arrivals else { continue };
+            let (mut divisor, mut rest) = (gap, cycle);
+            while rest > 0 {
+                (divisor, rest) = (rest, divisor % rest);
+            }
+            cycle = (cycle / divisor).max(1).saturating_mul(gap).min(Time::LIMIT.0);
+        }
+        Time(cycle)
     }
 
     /// The longest that a client waits before it calls again or gives up; zero if none does.

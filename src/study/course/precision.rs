@@ -79,7 +79,7 @@ fn factor_for_figures(evidence: &Evidence, workflow: usize, cheap: f64) -> f64 {
     }
     let worth = evidence.worth(workflow).max(1.0);
     // Under a heavy tail, a longer run meets longer calls and is worth little more.
-    let heavy = |&pool: &usize| evidence.unmet_share(pool, 0.0, 2) > HEAVY;
+    let heavy = |&pool: &usize| evidence.work(pool).unmet_share(2) > HEAVY;
     let least = if evidence.model.pools_of(own).iter().any(heavy) { 0.0 } else { WORTH };
     cheap.clamp(least / worth, AMPLE / worth)
 }
