@@ -68,7 +68,7 @@ impl Model {
         };
         let steps = workflow.steps().iter().zip(workflow.flow().visits());
         let work: f64 = steps.map(|(&activity, visits)| self.usual_time(activity) * visits).sum();
-        f64::from(*clients) / (work + think.mean()).max(1e-6).min(1e9)
+        f64::from(*clients) / (work + think.mean()).clamp(1e-6, 1e9)
     }
 
     /// The workflows that have arrivals, in the groups that are measured together: those that meet at

@@ -15,6 +15,7 @@ pub(super) struct Evidence<'a> {
     pub model: &'a Model,
     pub policy: &'a Policy,
     pub runs: &'a Replications,
+    unstable: &'a [Line],
     /// The places of each workflow that wait in an unstable line.
     held_up: Vec<Vec<Place>>,
     /// For each pool, the places from which streams call it, and their work once it is asked for.
@@ -51,7 +52,7 @@ impl<'a> Evidence<'a> {
         model: &'a Model,
         policy: &'a Policy,
         runs: &'a Replications,
-        unstable: &[Line],
+        unstable: &'a [Line],
     ) -> Self {
         let mut held_up = vec![Vec::new(); model.workflows.len()];
         let mut callers = vec![Vec::new(); model.pools.len()];
@@ -72,7 +73,7 @@ impl<'a> Evidence<'a> {
         }
         let worths = vec![OnceLock::new(); model.workflows.len()];
         let works = model.pools.iter().map(|_| OnceLock::new()).collect();
-        Evidence { model, policy, runs, held_up, callers, works, first_steps, worths }
+        Evidence { model, policy, runs, unstable, held_up, callers, works, first_steps, worths }
     }
 
     pub fn first_step(&self, activity: usize) -> Option<(usize, usize)> {
@@ -133,6 +134,10 @@ impl<'a> Evidence<'a> {
             if waiting_room.is_some() || self.policy.pools[pool].turns_away() {
                 let busy = self.total(Part::Pool(pool), "utilization").value().unwrap_or(0.0);
                 burst = burst.max((busy * f64::from(servers)).sqrt());
+            }
+            // The waits of a class that starves say nothing about the others.
+            if self.unstable.iter().any(|line| line.pool == pool) {
+                continue;
             }
             let waits = self.runs.figure(Part::Pool(pool), "wait_mean");
             let (mean, delayed) =

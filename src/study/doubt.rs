@@ -33,7 +33,7 @@ pub enum Doubt {
     RecoveryUnknown(Time),
     /// Calls too rare to have been met could cause the misses that decide it.
     HeavyTail,
-    /// The bounds hold the target. So many times the replications would probably decide it.
+    /// The bounds hold the target. A run so many times as long would probably decide it.
     TooClose(Option<u64>),
 }
 
@@ -107,16 +107,16 @@ impl fmt::Display for Doubt {
             ),
             Doubt::HeavyTail => write!(
                 f,
-                "calls so long that the run may have met none could hold up enough instances to miss the target. More `replications`, or a `timeout` with `losers = \"abort\"`, would decide it"
+                "calls so long that the run may have met none could hold up enough instances to miss the target. A much longer `duration`, or a `timeout` with `losers = \"abort\"`, would decide it"
             ),
             Doubt::TooClose(Some(factor)) => write!(
                 f,
-                "its bounds hold the target. About {factor} times the `replications` would decide it"
+                "its bounds hold the target. A run about {factor} times as long, by `instances` or `duration`, would decide it"
             ),
             Doubt::TooClose(None) => {
                 write!(
                     f,
-                    "its share is too close to the target for more `replications` to be likely to help"
+                    "its share is too close to the target for a longer run to be likely to help"
                 )
             }
         }

@@ -117,8 +117,12 @@ fn step_wait_bias(evidence: &Evidence, workflow: usize, step: usize) -> f64 {
     let first = evidence.policy.candidates(model, workflow, step)[0];
     let place = Place { workflow, step, candidate: first };
     let Some(line) = place.line(model, evidence.policy) else { return 0.0 };
-    let waits = evidence.runs.figure(Part::Pool(line.pool), "wait_mean");
-    Ratio::pooled(&waits).value().unwrap_or(0.0) * wait_bias(evidence, line.pool)
+    let mean =
+        |part, metric| Ratio::pooled(&evidence.runs.figure(part, metric)).value().unwrap_or(0.0);
+    // Other classes at the pool may wait far longer.
+    let wait = mean(Part::Pool(line.pool), "wait_mean")
+        .min(mean(Part::Workflow(workflow), "latency_mean"));
+    wait * wait_bias(evidence, line.pool)
 }
 
 /// The seconds by which the mean of so many `visits` to a step may be too low. Nothing is claimed of a
