@@ -18,6 +18,11 @@ const TRIALS: u32 = 8;
 /// The ballast of a probe makes calls wait this many times their clients' patience.
 const DEPTH: f64 = 4.0;
 
+/// Where a long wait is likelier than this, a collapse may be just out of sight, and the trials get so many
+/// times the effort.
+const NEAR: f64 = 1e-11;
+const NEAR_EFFORT: f64 = 4.0;
+
 /// A line that does not come back from a long backlog.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::study) struct Trap {
@@ -49,6 +54,8 @@ pub(super) fn find(pilot: &Pilot, memory: &Memory, effort: f64) -> Result<Vec<Tr
     };
     let cost_of_a_second = pilot.census_effort(Some(seen))?;
     let mut traps = probe(pilot, memory, seen, effort / cost_of_a_second)?;
+    let near = traps.iter().any(|trap| chance_of_a_long_wait(pilot, trap.line, seen) > NEAR);
+    let effort = if near { NEAR_EFFORT * effort } else { effort };
     let longest = Time::from_secs(effort / cost_of_a_second / f64::from(TRIALS)).min(LONGEST);
     // Most collapses come soon, so short trials go first.
     for length in [0.01, 0.1, 0.89].map(|share| longest.scaled(share)) {
@@ -64,6 +71,14 @@ pub(super) fn find(pilot: &Pilot, memory: &Memory, effort: f64) -> Result<Vec<Tr
         }
     }
     Ok(traps)
+}
+
+/// Roughly, the chance that a call waits for half of its client's patience, if waits fall off exponentially.
+fn chance_of_a_long_wait(pilot: &Pilot, line: Line, seen: &Tally) -> f64 {
+    let calls = seen.pools[line.pool].calls;
+    let usual = calls.wait as f64 / calls.delayed.max(1) as f64;
+    calls.delayed as f64 / calls.started.max(1) as f64
+        * (-0.5 * pilot.patience().0 as f64 / usual).exp()
 }
 
 /// The ballast that outlasts all patience at `line`, if extra calls can overload its pool.
