@@ -32,11 +32,11 @@ fn only_the_instances_that_wait_at_an_unstable_pool_are_late() {
 fn an_urgent_class_does_well_at_a_pool_that_starves_another() {
     let result = run(&format!(
         "services.s = {{ {EXP}, servers = 1 }}
-         workflows.w = {{ flow = 's', arrivals.poisson = 0.5, priority = 1, deadline = 6, target = 0.9 }}
+         workflows.w = {{ flow = 's', arrivals.poisson = 0.5, priority = 1, deadline = 2, target = 0.5 }}
          workflows.batch = {{ flow = 's', arrivals.poisson = 0.7, deadline = 1e6, target = 0.5 }}
          policies.p.discipline.priority.preempt = true"
     ));
-    agrees(result.of("miss_rate"), (-3f64).exp());
+    agrees(result.of("miss_rate"), (-1f64).exp());
     let verdicts: Vec<Verdict> = result.judgements.iter().map(|judged| judged.verdict).collect();
     assert_eq!(verdicts, [Verdict::Met, Verdict::Missed]);
 }

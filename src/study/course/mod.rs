@@ -8,9 +8,12 @@ mod group;
 mod memory;
 mod pilot;
 mod precision;
+mod sizing;
+mod time_scales;
 
 pub(super) use collapse::Trap;
-pub(super) use pilot::{BINS, work};
+pub(super) use pilot::BINS;
+pub(super) use time_scales::work;
 
 use super::try_each;
 use crate::analysis::round_tick;
