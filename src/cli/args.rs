@@ -289,6 +289,9 @@ pub(super) struct ReadingArgs {
     /// The column that says how a call ended, or `none`
     #[arg(long, value_name = "COLUMN")]
     outcome_column: Option<String>,
+    /// The failed calls that the file leaves out or does not mark, as hey's and ab's do
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=1_000_000_000_000))]
+    failures: Option<u64>,
     /// Count times of this or more as no reply
     #[arg(long, value_parser = parse_duration)]
     pub timeout: Option<Time>,
@@ -298,7 +301,7 @@ impl ReadingArgs {
     pub fn reading(&self) -> Reading {
         let [column, label_column, outcome_column] =
             [&self.column, &self.label_column, &self.outcome_column].map(Option::clone);
-        Reading { unit: self.unit, column, label_column, outcome_column }
+        Reading { unit: self.unit, column, label_column, outcome_column, failures: self.failures }
     }
 
     pub fn timeout(&self) -> Time {
@@ -335,15 +338,14 @@ pub(super) struct ClientArgs {
 }
 
 impl ClientArgs {
-    /// What to know before using a configuration.
-    pub fn remark(&self, target: Target) -> String {
-        let all = (self.method.is_none() && target != Target::Json).then_some(
-            "It applies to every call, and each must be safe to repeat; --method narrows it.\n",
-        );
-        let clients = (target == Target::Grpc).then_some(
-            "gRPC hedges in Java, .NET and Node, and not in Go or the clients built on C.\n",
-        );
-        all.into_iter().chain(clients).collect()
+    /// What to know before using a configuration. An `unnamed` one has no activity that names a method.
+    pub fn remark(&self, target: Target, unnamed: bool) -> String {
+        let mut remark = String::new();
+        if unnamed && self.method.is_none() && target != Target::Json {
+            remark +=
+                "It applies to every call, and each must be safe to repeat; --method narrows it.\n";
+        }
+        remark + target.advice()
     }
 }
 

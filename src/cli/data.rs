@@ -3,7 +3,7 @@
 use super::args::DataCommand;
 use super::{Failure, say};
 use crate::data::{Latencies, Reading, Synth, Timeout, Trace, TraceSummary};
-use crate::report::{latency_table, trace_table, write_file};
+use crate::report::{latency_table, printable, trace_table, write_file};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use std::path::Path;
@@ -24,12 +24,16 @@ pub(super) fn data(command: DataCommand) -> Result<(), Failure> {
             say(match json {
                 true => format!(
                     "{:#}\n",
-                    serde_json::json!({ "format": latencies.format, "labels": labels() })
+                    serde_json::json!({ "format": latencies.format, "taken": latencies.taken, "unread": latencies.unread, "labels": labels() })
                 ),
                 false => format!(
-                    "Latencies: {}\n\n{}",
+                    "Latencies: {}\n{}\n\n{}{}",
                     latencies.format,
-                    latency_table(&latencies, timeout, top)
+                    printable(&latencies.taken.to_string()),
+                    latency_table(&latencies, timeout, top),
+                    latencies.unread.as_ref().map_or(String::new(), |unread| printable(&format!(
+                        "\nNo target can be met yet: {unread}.\n"
+                    )))
                 ),
             });
             Ok(())

@@ -80,7 +80,9 @@ pub(super) fn export(args: &ExportArgs) -> Result<(), Failure> {
             if args.study.output.no_charts { Vec::new() } else { report.usual_charts() },
             &mut folder,
         )?;
-        let written = folder.commit(report.manifest())?;
+        let mut manifest = report.manifest();
+        manifest["command"] = "export".into();
+        let written = folder.commit(manifest)?;
         if args.study.output.json {
             say(format_args!(
                 "{:#}\n",
@@ -91,11 +93,10 @@ pub(super) fn export(args: &ExportArgs) -> Result<(), Failure> {
                 .iter()
                 .map(|change| format!("As {}, {change}.\n", args.to.name()))
                 .collect();
-            let remark = if model.activities.len() == 1 {
-                args.client.remark(args.to)
-            } else {
-                String::new()
-            };
+            let called = model.activities.iter().filter(|activity| !activity.transit);
+            let named = called.clone().count() > 1
+                || called.clone().any(|activity| activity.name.contains('/'));
+            let remark = args.client.remark(args.to, !named);
             say(format_args!("{report}{changes}\n{config:#}\n{remark}"));
         }
         announce(&out, &written, args.study.output.json);

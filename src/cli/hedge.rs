@@ -22,7 +22,7 @@ Examples:
   slackline hedge results.jtl --deadline 300ms --target 99.9% --export grpc
   slackline hedge times.txt --unit ms --deadline 1s --target 99% --scenario mine.toml")]
 pub(super) struct HedgeArgs {
-    /// A column of numbers, a CSV or TSV, or a file of JMeter, k6, hey, HdrHistogram or Prometheus
+    /// A column of numbers, a table, JSON lines, an access log, a histogram, or a load test's results
     latencies: PathBuf,
     /// How long a request may take, such as 300ms
     #[arg(long, value_parser = parse_duration)]
@@ -98,6 +98,9 @@ impl HedgeArgs {
         for (key, value) in self.reading.keys() {
             writeln!(text, "{key} = {}", quoted(&value))?;
         }
+        if let Some(failures) = self.reading.reading().failures {
+            writeln!(text, "failures = {failures}")?;
+        }
         // A fixed schedule needs a listed service for each of its calls.
         let extra = (self.max_attempts - 1).min(if self.export == Some(Target::Grpc) {
             4
@@ -169,7 +172,10 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
             .collect(),
         &mut folder,
     )?;
-    let written = folder.commit(report.manifest())?;
+    let mut manifest = report.manifest();
+    manifest["command"] = "hedge".into();
+    manifest["export"] = args.export.map(Target::file).into();
+    let written = folder.commit(manifest)?;
     args.scenario
         .iter()
         .try_for_each(|path| write_file(path, |file| file.write_all(text.as_bytes())))?;
@@ -180,7 +186,7 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
         let config = exported.as_ref().map(|exported| &exported.1);
         say(format_args!(
             "{:#}\n",
-            json!({ "format": latencies.format, "label": label, "records": recorded.measured, "advice": advice, "configuration": config })
+            json!({ "format": latencies.format, "label": label, "records": recorded.measured, "taken": latencies.taken, "advice": advice, "configuration": config })
         ));
     } else {
         let lost = if lost > 0 {
@@ -189,15 +195,15 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
             String::new()
         };
         say(format_args!(
-            "{} ({}, label {label}): {} records{lost}\n\n{advice}",
-            scenario.title, latencies.format, recorded.measured
+            "{} ({}, label {label}): {} records{lost}\n{}\n\n{advice}",
+            scenario.title, latencies.format, recorded.measured, latencies.taken
         ));
         match &exported {
             Some((target, config)) => {
-                say(format_args!("\n{config:#}\n{}", args.client.remark(*target)))
+                say(format_args!("\n{config:#}\n{}", args.client.remark(*target, true)))
             }
             None if args.export.is_some() => {
-                say("\nNo configuration is written. Try a later --deadline or a lower --target.\n")
+                say("\nNo configuration is written. Try a later --deadline or a lower --target.\n");
             }
             None => {}
         }

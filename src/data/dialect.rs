@@ -260,7 +260,7 @@ pub(super) fn unit_in(heading: &str) -> Option<f64> {
     let plain = words.iter().rev().find_map(|word| match word.as_str() {
         "s" | "sec" | "secs" | "second" | "seconds" => Some(1.0),
         "ms" | "msec" | "millis" | "milliseconds" => Some(1e-3),
-        // The last is what a file that is not in UTF-8 leaves of µs.
+        // The last is what another program leaves of a µs that it could not decode.
         "us" | "µs" | "μs" | "usec" | "micros" | "microseconds" | "\u{fffd}s" => Some(1e-6),
         "ns" | "nanos" | "nanoseconds" => Some(1e-9),
         "mins" | "minutes" => Some(60.0),

@@ -17,7 +17,7 @@ mod wsdream;
 pub(crate) mod xml;
 
 pub use arrivals::{Request, RequestColumns, Requests};
-pub use latency::{Latencies, LatencyFormat, LatencySummary, Reading};
+pub use latency::{Latencies, LatencyFormat, LatencySummary, Reading, Taken};
 pub use registry::{Criteria, Degree, Match, Ontology, Profile, Registry};
 pub use replay::{Missing, Replay, Sampling, Timeout};
 pub(crate) use source::head;

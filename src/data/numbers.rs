@@ -45,6 +45,9 @@ pub(super) struct Style {
 }
 
 impl Style {
+    /// As programs write numbers.
+    pub const POINT: Style = Style { mark: Some('.'), hundreds: false };
+
     /// Whether the mark in `cell` could be for decimals or for thousands.
     #[inline]
     pub fn is_in_doubt(self, cell: &str) -> bool {

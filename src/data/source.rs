@@ -1,6 +1,7 @@
 //! From a path to text: decompression and decoding.
 
 use super::Error;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use sha2::{Digest, Sha256};
@@ -105,13 +106,24 @@ fn choose(mut files: Vec<String>, names: &[&str]) -> Result<String, String> {
     }
 }
 
-/// The whole text of a file of at most `limit` bytes. Bytes that are not UTF-8 become U+FFFD.
+/// The whole text of a file of at most `limit` bytes.
 ///
 /// # Errors
 /// If the file cannot be read or is larger.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
-    Ok(String::from_utf8(read_bytes(path, limit)?)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
+    Ok(decode(read_bytes(path, limit)?))
+}
+
+/// Bytes that are not UTF-8 are in a code page, as Windows saves text.
+pub(super) fn decode(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| {
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        // The detector is slow, and a megabyte tells it all that it can learn.
+        let rest = &error.as_bytes()[error.utf8_error().valid_up_to().saturating_sub(100)..];
+        detector.feed(&rest[..rest.len().min(1 << 20)], false);
+        // Told of a Western country, it takes a lone `µs` for that, and not for a Chinese character.
+        detector.guess(Some(b"de"), Utf8Detection::Deny).decode(error.as_bytes()).0.into()
+    })
 }
 
 /// The start of a file's text.

@@ -38,6 +38,22 @@ impl Table {
         Ok(Table { path: path.into(), text, dialect, styles })
     }
 
+    /// A table that was made from a file of another kind, with commas and decimal points.
+    pub(super) fn converted(path: &Path, header: Vec<String>, text: String) -> Table {
+        let styles = vec![numbers::Style::POINT; header.len()];
+        let dialect =
+            Dialect { separator: b',', width: header.len(), header: Some(header), skipped: (0, 0) };
+        Table { path: path.into(), text, dialect, styles }
+    }
+
+    /// What to call `column` in a sentence.
+    pub(super) fn heading(&self, column: usize) -> String {
+        match self.header().get(column).filter(|heading| !heading.is_empty()) {
+            Some(heading) => format!("`{}`", excerpt(heading)),
+            None => format!("column {}", column + 1),
+        }
+    }
+
     /// The same for a table that need hold no numbers, and whose header has one of these `headings`.
     ///
     /// # Errors

@@ -1,7 +1,7 @@
 //! XML files. No entity or address is ever fetched.
 
 use super::Error;
-use super::source::read_bytes;
+use super::source::{decode, read_bytes};
 use encoding_rs::{Encoding, UTF_8};
 use roxmltree::{Document, Node, ParsingOptions};
 use std::path::Path;
@@ -24,8 +24,21 @@ pub(crate) fn with_xml<T>(
         .and_then(|(head, _)| head.split_once("encoding")?.1.split(['"', '\'']).nth(1));
     // A file in UTF-16 has been decoded by its byte-order mark, which `output_encoding` allows for.
     let encoding = declared.and_then(|label| Encoding::for_label(label.as_bytes()));
-    let text = encoding.map_or(UTF_8, Encoding::output_encoding).decode(&bytes).0;
-    if let Some(offset) = too_deep(&text) {
+    let text: String =
+        match encoding.map(Encoding::output_encoding).filter(|&encoding| encoding != UTF_8) {
+            Some(encoding) => encoding.decode(&bytes).0.into(),
+            None => decode(bytes),
+        };
+    parse_xml(path, &text, read)
+}
+
+/// The same for the `text` of that file.
+pub(crate) fn parse_xml<T>(
+    path: &Path,
+    text: &str,
+    read: impl FnOnce(Node) -> Result<T, Error>,
+) -> Result<T, Error> {
+    if let Some(offset) = too_deep(text) {
         let line = text[..offset].lines().count() as u64;
         return Err(Error::at(
             path,

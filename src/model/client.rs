@@ -22,7 +22,8 @@ pub enum Delay {
     Planned(Time),
 }
 
-/// Which of an activity's services a call goes to. A visit repeats one only when it has called all.
+/// Which of an activity's services a call goes to. Except under the last two, a visit repeats one only
+/// when it has called all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Replicas {
     /// As its schedule says.
@@ -34,6 +35,10 @@ pub enum Replicas {
     RoundRobin,
     /// One with the fewest calls per server.
     LeastLoaded,
+    /// Every call takes the next in turn, whichever visit it is for, as gRPC's balancer has it.
+    Rotation,
+    /// Every call goes to any at random, as it does under a rotation with much other traffic.
+    Independent,
 }
 
 /// Further calls, each made when all before it have failed or timed out.

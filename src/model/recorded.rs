@@ -121,6 +121,8 @@ pub struct DataSet {
     pub holdout: Holdout,
     /// Whether its records say nothing of who called.
     pub anonymous: bool,
+    /// Why it may have failures that count as successes or not at all, and what would settle that.
+    pub unread: Option<String>,
     /// Whether the trace says that it was generated rather than measured.
     pub synthetic: bool,
     /// The share of the replayed records that were missing, and were taken from other users.

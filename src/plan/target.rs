@@ -30,6 +30,49 @@ impl Target {
         ["grpc", "envoy", "json"][self as usize]
     }
 
+    /// Which clients obey its configuration, and what their user must still set, in whole lines.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Target::Grpc => {
+                "Set the deadline on each call yourself: several clients misread one in a service config.\n\
+                 Java, .NET and Node hedge. Go, Python and the other clients built on C neither hedge nor retry under a hedgingPolicy.\n"
+            }
+            Target::Envoy => {
+                "Merge `routes` into a virtual host and `clusters` into yours, whose hosts are to take turns.\n\
+                 Envoy repeats no call that ends in UNKNOWN, ABORTED or 429, and hedges none whose body passes its buffer or whose headers have come.\n"
+            }
+            Target::Json => "",
+        }
+    }
+
+    /// Where the client's calls go, if that is not as `client` has it. `concurrent` is whether the model
+    /// says what other calls the client makes meanwhile.
+    fn balancing(
+        self,
+        client: &Client,
+        hedges: bool,
+        concurrent: bool,
+    ) -> Option<(Replicas, &'static str)> {
+        match self {
+            Target::Envoy => Some((
+                Replicas::RoundRobin,
+                "calls go to an activity's services in turn, as a cluster sends them",
+            )),
+            // Without a balancer, a channel stays with its first address.
+            Target::Grpc if !hedges && client.replicas == Replicas::Listed => None,
+            Target::Grpc if concurrent => Some((
+                Replicas::Rotation,
+                "every call takes the next service in turn, so a repeat can return to the same one",
+            )),
+            Target::Grpc => Some((
+                Replicas::Independent,
+                "every call goes to any service, so a repeat can return to the same one",
+            )),
+            Target::Json => None,
+        }
+        .filter(|(replicas, _)| *replicas != client.replicas)
+    }
+
     /// The nearest policy to `settings` that this client can follow, and what had to change. What it
     /// cannot follow as given is planned afresh, as uniform hedging.
     ///
@@ -67,13 +110,12 @@ impl Target {
                     );
                 }
                 let hedges = invoke != Invoke::First;
-                if listed > 1
-                    && settings.select.is_none()
-                    && (hedges || client.replicas != Replicas::Listed)
-                    && client.replicas != Replicas::RoundRobin
+                let balancing = self.balancing(&client, hedges, !workflow.arrivals.is_alone());
+                if let Some((replicas, change)) =
+                    balancing.filter(|_| listed > 1 && settings.select.is_none())
                 {
-                    client.replicas = Replicas::RoundRobin;
-                    changes.insert("calls go to an activity's services in turn, as the load balancer sends them");
+                    client.replicas = replicas;
+                    changes.insert(change);
                 }
                 self.limit(&mut client, hedges, &mut changes);
                 nearest.invoke_by_activity.insert(activity, invoke);
@@ -145,7 +187,6 @@ impl Target {
             &Invoke::Sequential { timeout } if self == Target::Envoy => {
                 (client.timeout, client.retry.count) =
                     (timeout, client.retry.count + listed as u32 - 1);
-                client.replicas = if listed > 1 { Replicas::Random } else { client.replicas };
                 Some(Invoke::First)
             }
             Invoke::Planned(planning) if planning.strategy == Strategy::Parallel && !aimed => {

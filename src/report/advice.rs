@@ -127,6 +127,9 @@ impl fmt::Display for Advice {
             "Verdict",
             format!("{verdict}: {}{bounds} on {records} {which}", percent(on_time_rate)),
         )?;
+        if let Some(reason) = &self.judgement.reason {
+            line("", super::printable(&reason.to_string()))?;
+        }
         if let Some(needed) = records_needed {
             line(
                 "",

@@ -39,7 +39,7 @@ impl Route<'_> {
         let (mut config, retry) = (json!({ "name": [{}] }), self.client.retry);
         self.name.0.inspect(|service| config["name"][0]["service"] = json!(service));
         self.name.1.inspect(|method| config["name"][0]["method"] = json!(method));
-        self.workflow.deadline.inspect(|&deadline| config["timeout"] = json!(duration(deadline)));
+        // A `timeout` is left out: grpc-js reads "0.3s" as 3 ns, and grpcio fails calls under "0.9s" at once.
         if let Some((count, delay)) = self.hedge() {
             config["hedgingPolicy"] = json!({ "maxAttempts": count + 1, "hedgingDelay": duration(delay), "nonFatalStatusCodes": TRANSIENT });
         } else if retry.count > 0 {
@@ -83,7 +83,9 @@ impl Route<'_> {
         }
         let matched = match self.name {
             (Some(service), Some(method)) => json!({ "path": format!("/{service}/{method}") }),
-            (service, _) => json!({ "prefix": format!("/{}", service.unwrap_or("")) }),
+            // Without the last slash, `/shop.Cart` would catch `/shop.CartAdmin` too.
+            (Some(service), None) => json!({ "prefix": format!("/{service}/") }),
+            (None, _) => json!({ "prefix": "/" }),
         };
         json!({ "match": matched, "route": action })
     }
@@ -111,7 +113,7 @@ impl Route<'_> {
             "deadline": self.workflow.deadline.map(Time::secs),
             "calls": calls(table.map_or(&self.step.schedule, |table| &table.late)),
             "by_time_left": rows,
-            "replicas": (["listed", "random", "round_robin", "least_loaded"][replicas as usize]),
+            "replicas": (["listed", "random", "round_robin", "least_loaded", "rotation", "independent"][replicas as usize]),
             "hedge_probability": hedge_chance,
             "hedge_only_idle": hedge_only_idle,
             "retry": (retry.count > 0).then(|| json!({
@@ -182,6 +184,10 @@ pub fn configuration(
                 name,
             }));
         }
+    }
+    if target == Target::Envoy {
+        // The first route that matches is taken, so a method goes before its whole service.
+        routes.sort_by_key(|route| route.name.1.is_none());
     }
     let distinct = |entry: &dyn Fn(&Route) -> Value| {
         let mut all: IndexMap<&str, Value> = IndexMap::new();

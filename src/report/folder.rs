@@ -14,6 +14,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const BUILD: &str = env!("SLACKLINE_BUILD");
 
 const MANIFEST: &str = "manifest.json";
+/// Files that users carry on from. Only the command that wrote one replaces it, and none deletes it.
+const KEEPSAKES: [&str; 4] = ["scenario.toml", "grpc.json", "envoy.json", "plan.json"];
 
 /// Something could not be written.
 #[derive(Debug, thiserror::Error)]
@@ -119,7 +121,8 @@ impl Folder {
     }
 
     /// Adds the manifest and moves everything into place. Files that the earlier manifest lists are
-    /// replaced or removed, if they are as it says. Any other file is kept.
+    /// replaced or removed, if they are as it says. Any other file is kept, and so are this run's
+    /// `inputs` and the exports of another `command`, both as the manifest gives them.
     ///
     /// # Errors
     /// If a file cannot be written or moved.
@@ -132,7 +135,7 @@ impl Folder {
         self.add(MANIFEST, |out| writeln!(out, "{manifest:#}"))?;
         names.push(MANIFEST.into());
 
-        let (ours, mut set_aside) = (self.earlier_files(), Vec::new());
+        let (ours, mut set_aside) = (self.earlier_files(&manifest), Vec::new());
         for name in names.iter().filter(|name| !ours.contains(name) && self.has(name)) {
             let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
             let free = (1..)
@@ -159,8 +162,8 @@ impl Folder {
         self.path.join(name).symlink_metadata().is_ok()
     }
 
-    /// The files of an earlier run that nobody has changed since.
-    fn earlier_files(&self) -> Vec<String> {
+    /// The files of an earlier run that nobody has changed since, and that this `run` may do away with.
+    fn earlier_files(&self, run: &Value) -> Vec<String> {
         let manifest = fs::read(self.path.join(MANIFEST))
             .ok()
             .and_then(|text| serde_json::from_slice::<Value>(&text).ok());
@@ -175,9 +178,25 @@ impl Folder {
             Path::new(name).file_name().is_some_and(|bare| bare == name.as_str())
                 && digest(&self.path.join(name)).is_ok_and(|digest| **listed == digest)
         };
+        let same_command =
+            manifest.as_ref().is_some_and(|earlier| earlier["command"] == run["command"]);
+        let inputs = run["inputs"].as_array().into_iter().flatten();
+        let inputs: Vec<PathBuf> = inputs
+            .filter_map(|input| Path::new(input["path"].as_str()?).canonicalize().ok())
+            .collect();
+        let dispensable = |(name, listed): &(&String, &Value)| {
+            // A command that was asked for an export and has none withdraws its old one.
+            let again = self.files.contains_key(*name) || run["export"] == name.as_str();
+            let replaced =
+                again && same_command || self.files.get(*name).is_some_and(|new| **listed == **new);
+            let is_input =
+                self.path.join(name).canonicalize().is_ok_and(|path| inputs.contains(&path));
+            !is_input && (replaced || !KEEPSAKES.contains(&name.as_str()))
+        };
         files
             .iter()
             .filter(unchanged)
+            .filter(dispensable)
             .map(|(name, _)| name.clone())
             .chain([MANIFEST.into()])
             .collect()

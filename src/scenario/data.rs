@@ -123,7 +123,7 @@ pub(super) struct Source<'a> {
 }
 
 pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
-    const READING: [&str; 4] = ["unit", "column", "label_column", "outcome_column"];
+    const READING: [&str; 5] = ["unit", "column", "label_column", "outcome_column", "failures"];
     let table = field.table(
         &[
             &["path", "synthetic", "format", "sampling", "missing", "timeout", "holdout"],
@@ -134,11 +134,12 @@ pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
     let formats =
         [("records", Some(Layout::Records)), ("matrix", Some(Layout::Matrix)), ("latencies", None)];
     let format = table.get("format").and_then(|field| field.word(&formats));
-    let [_, column, label_column, outcome_column] =
+    let [_, column, label_column, outcome_column, _] =
         READING.map(|key| table.get(key).map(|field| field.node.plain()));
     let unit = table.get("unit").and_then(unit);
+    let failures = table.get("failures").and_then(|field| field.whole(0..=1_000_000_000_000));
     let (reading, mut trace, mut latencies) =
-        (Reading { unit, column, label_column, outcome_column }, None, None);
+        (Reading { unit, column, label_column, outcome_column, failures }, None, None);
     // A path wins over `synthetic`, so that `--set data.NAME.path=...` swaps real data in.
     match table.get("path").or_else(|| table.one_of(&["path", "synthetic"])) {
         Some(given) if given.key == "path" => {

@@ -445,6 +445,7 @@ impl<'a, 'f> Parts<'a, 'f> {
                     name: (*name).into(),
                     holdout: source.holdout,
                     anonymous: true,
+                    unread: latencies.unread.clone(),
                     ..DataSet::default()
                 });
             }

@@ -103,7 +103,7 @@ impl<'a> Calls<'a> {
             (self.program.steps[step].services, &self.clients.visits[visit as usize].called);
         let start = match (client.replicas, called.last()) {
             (Replicas::RoundRobin, Some(last)) => last + 1,
-            (Replicas::RoundRobin, None) => {
+            (Replicas::RoundRobin, None) | (Replicas::Rotation, _) => {
                 let turn = &mut self.clients.steps[step].turn;
                 *turn = *turn % count + 1;
                 *turn - 1
@@ -111,7 +111,8 @@ impl<'a> Calls<'a> {
             _ => 0,
         };
         let called = &self.clients.visits[visit as usize].called;
-        let fresh = &called[called.len() - called.len() % count..];
+        let avoids = !matches!(client.replicas, Replicas::Rotation | Replicas::Independent);
+        let fresh = if avoids { &called[called.len() - called.len() % count..] } else { &[] };
         let open = (start..start + count)
             .map(|at| at % count)
             .filter(|at| !fresh.contains(at) && fits(self, *at));
@@ -121,7 +122,7 @@ impl<'a> Calls<'a> {
         let least = open.clone().map(|at| load(&at)).reduce(f64::min)?;
         let mut best = open.filter(|at| load(at) == least);
         match client.replicas {
-            Replicas::RoundRobin => best.next(),
+            Replicas::RoundRobin | Replicas::Rotation => best.next(),
             _ => best.nth(below(
                 best.clone().count(),
                 &mut self.chances(visit, "replica", called.len() as u32),

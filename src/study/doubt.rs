@@ -33,6 +33,8 @@ pub enum Doubt {
     RecoveryUnknown(Time),
     /// Calls too rare to have been met could cause the misses that decide it.
     HeavyTail,
+    /// A data set may have failures that were not read, for this reason.
+    Unread(String),
     /// The bounds hold the target. A run so many times as long would probably decide it.
     TooClose(Option<u64>),
 }
@@ -105,6 +107,7 @@ impl fmt::Display for Doubt {
                 f,
                 "the runs do not show that it has recovered {allowed} after a fault. More `replications`, a run that goes on past that time, or a longer `recover_within` would decide it"
             ),
+            Doubt::Unread(reason) => f.write_str(reason),
             Doubt::HeavyTail => write!(
                 f,
                 "calls so long that the run may have met none could hold up enough instances to miss the target. A much longer `duration`, or a `timeout` with `losers = \"abort\"`, would decide it"

@@ -230,7 +230,10 @@ fn weigh(
     if by_bounds == Verdict::Missed && !(harsh_start && of_length.is_some()) {
         return (Verdict::Missed, None);
     }
+    let mut traces = model.services_of(workflow).filter_map(|service| service.time.recorded());
+    let unread = traces.find_map(|trace| model.data[trace.data].unread.clone());
     let doubt = of_length
+        .or(unread.map(Doubt::Unread))
         .or(around.collapsed.map(|pool| Doubt::Collapses(pool.into())))
         .or((around.recovered == Some(Verdict::Undecided))
             .then_some(Doubt::RecoveryUnknown(allowed)));

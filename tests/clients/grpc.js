@@ -54,14 +54,17 @@ const client = new grpc.Client(`127.0.0.1:${port}`, grpc.credentials.createInsec
   "grpc.enable_http_proxy": 0,
 });
 
-/** Whether request `number` is on time. Its deadline comes from the config.
+/** Whether request `number` is on time.
  * @param {number} number @returns {Promise<boolean>} */
 function request(number) {
   const message = Buffer.alloc(4);
   message.writeUInt32BE(number);
   return new Promise((resolve) =>
     setTimeout(
-      () => client.makeUnaryRequest(PATH, same, same, message, (error) => resolve(!error)),
+      () => {
+        const options = { deadline: Date.now() + DEADLINE_MS };
+        client.makeUnaryRequest(PATH, same, same, message, options, (error) => resolve(!error));
+      },
       200 + (1000 * number) / PER_SECOND,
     ),
   );

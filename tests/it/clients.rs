@@ -222,7 +222,7 @@ fn what_is_exported_is_what_was_simulated() {
     let config = &grpc["configuration"]["methodConfig"][0];
     assert_eq!(
         (config["timeout"].as_str(), config["name"][0]["method"].as_str()),
-        (Some("5s"), Some("Get"))
+        (None, Some("Get"))
     );
     let delay: f64 = config["hedgingPolicy"]["hedgingDelay"]
         .as_str()
@@ -248,5 +248,83 @@ fn what_is_exported_is_what_was_simulated() {
             .unwrap()
             .len(),
         3
+    );
+}
+
+#[test]
+fn an_export_is_simulated_as_its_client_balances_calls() {
+    let sandbox = Sandbox::new();
+    let share = |arrivals: &str, policy: &str, client: &str| {
+        sandbox.write(
+            "s.toml",
+            format!(
+                "services = {{ a.time = 0.01, b.time = 0.01, slow.time = 9 }}
+                 activities.call.services = ['a', 'b', 'slow']
+                 workflows.w = {{ flow = 'call', deadline = 1{arrivals} }}
+                 policies.p = {{ {policy} }}"
+            ),
+        );
+        let answer = sandbox.succeeds(&format!("export s.toml --to {client} --json --no-charts"));
+        let answer: serde_json::Value = serde_json::from_str(&answer).unwrap();
+        let rows = answer["results"]["points"][0]["policies"][1]["summary"].as_array().unwrap();
+        rows.iter().find(|row| row["metric"] == "on_time_rate").unwrap()["value"].as_f64().unwrap()
+    };
+    let hedge = "invoke.hedge.delay = 0.5";
+    // A gRPC hedge returns to the slow server one time in three, and Envoy's never does.
+    for (arrivals, policy, client, truth) in [
+        ("", hedge, "grpc", 8.0 / 9.0),
+        (", arrivals.poisson = 200", hedge, "grpc", 8.0 / 9.0),
+        (", arrivals.every = 10", hedge, "grpc", 1.0),
+        ("", hedge, "envoy", 1.0),
+        ("", "retry = 1", "envoy", 2.0 / 3.0),
+        ("", "retry = 1", "grpc", 1.0),
+    ] {
+        let share = share(arrivals, policy, client);
+        assert!((share - truth).abs() < 0.005, "{arrivals}, {policy}, {client}: {share}");
+    }
+}
+
+#[test]
+fn an_envoy_route_catches_its_own_calls_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "s.toml",
+        "services.s.time = 1
+         activities = { 'a.Pay'.services = ['s'], 'a.Pay/Refund'.services = ['s'] }
+         workflows.w = { flow = ['a.Pay', 'a.Pay/Refund'], deadline = 5 }",
+    );
+    sandbox.succeeds("export s.toml --to envoy --no-charts --out o");
+    let config: serde_json::Value = serde_json::from_str(&sandbox.read("o/envoy.json")).unwrap();
+    assert_eq!(config["routes"][0]["match"]["path"], "/a.Pay/Refund");
+    assert_eq!(config["routes"][1]["match"]["prefix"], "/a.Pay/");
+}
+
+#[test]
+fn no_command_deletes_its_input_or_anothers_export() {
+    let sandbox = Sandbox::new();
+    let times: String =
+        (0..4_000).map(|row| if row % 20 == 7 { "900\n" } else { "10\n" }).collect();
+    sandbox.write("t.csv", format!("latency_ms\n{times}"));
+    let hedge =
+        "hedge t.csv --deadline 300ms --target 99% --persistence 0 --no-charts --out o --export";
+    sandbox.succeeds(&format!("{hedge} grpc"));
+    let [config, scenario] = ["o/grpc.json", "o/scenario.toml"].map(|name| sandbox.read(name));
+    sandbox.succeeds(&format!("{hedge} envoy"));
+    sandbox.succeeds(
+        "run o/scenario.toml --no-charts --out o --events --set workflows.request.instances=50",
+    );
+    assert_eq!(
+        [sandbox.read("o/grpc.json"), sandbox.read("o/scenario.toml")],
+        [config.clone(), scenario]
+    );
+    assert!(sandbox.path("o/envoy.json").exists());
+
+    // A result of the last run is the input of the next.
+    let events = sandbox.read("o/events.csv");
+    sandbox.write("s.toml", "services.s.time = 1\nworkflows.w = { flow = 's', deadline = 2, arrivals.trace = { path = 'o/events.csv', column = 'end' } }\npolicies.p.retry = 1");
+    sandbox.succeeds("export s.toml --to grpc --no-charts --out o");
+    assert_eq!(
+        [sandbox.read("o/events.csv"), sandbox.read("o/grpc.kept-1.json")],
+        [events, config]
     );
 }

@@ -63,6 +63,15 @@ fn mutated(samples: Vec<String>) -> impl Strategy<Value = Vec<u8>> {
 
 fn tables() -> Vec<String> {
     let samples = [
+        "1.2.3.4 - - [01/Mar/2025:10:00:00 +0000] \"GET /a?b HTTP/1.1\" 200 5 \"-\" \"c\" 0.012\n",
+        "[2025-03-01T10:00:00Z] \"GET /a HTTP/2\" 503 UF 154 0 12 1 \"-\"\n",
+        "h[9]: 1.2.3.4:3 [01/Mar] in b/s 1/0/1/1/9 200 27 - - ---- 1/1/1/1/0 0/0 \"GET /a HTTP/1.1\"\n",
+        "{\"latency_ms\":7,\"a\":{\"status\":200},\"method\":\"GET\",\"path\":\"/\"}\n{\"latency_ms\":8}\n",
+        "<testResults>\n<sample t=\"5\" ts=\"1\" s=\"true\" lb=\"a\"/>\n</testResults>",
+        "1740823200000,73,home,500,m,T,text,false,,10\n1740823200001,7,home-0,200,m,T,text,true,,10\n",
+        "latency_ms,count\n5,700\n50,290\n",
+        "Value Percentile TotalCount\n2 0.9 90\n8 1.0 100\n100 requests in 3s\nNon-2xx or 3xx responses: 20\n",
+        r#"{"data":{"resultType":"vector","result":[{"metric":{"le":"1"},"value":[1,"2"]},{"metric":{"le":"+Inf"},"value":[1,"3"]}]}}"#,
         "0 7 0 0.25\n0 9 0 1.5\n1 7 0 20\n",
         "Title\n\nuser;service;slice;ms\n1;2;3;4,5\n",
         "0.1\t0.2\t-1\t3\t4\t5\n0.3\t0.4\t1\t2\t3\t4\n",

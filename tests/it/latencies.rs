@@ -182,3 +182,17 @@ fn public_samples_agree_with_an_independent_reading() {
         assert_eq!(figures(&Latencies::read(&path, &reading).unwrap(), label), expected, "{file}");
     }
 }
+
+#[test]
+fn names_in_a_windows_code_page_are_spelt_right_and_stay_apart() {
+    let sandbox = Sandbox::new();
+    for (encoding, heading, names) in [
+        (encoding_rs::WINDOWS_1252, "latency_µs", ["crème brûlée", "crême brülée"]),
+        (encoding_rs::WINDOWS_1252, "latency_µs", ["first", "second"]),
+        (encoding_rs::WINDOWS_1251, "latency_us", ["корзина покупок", "оплата заказа"]),
+    ] {
+        let text = format!("label,{heading}\n{},7000\n{},9000\n", names[0], names[1]);
+        sandbox.write("t.csv", encoding.encode(&text).0);
+        mentions(&sandbox.succeeds("data inspect t.csv"), &[names[0], names[1], "7 ms", "9 ms"]);
+    }
+}

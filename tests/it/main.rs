@@ -12,6 +12,7 @@ mod hand_worked;
 mod importing;
 mod instability;
 mod latencies;
+mod latency_formats;
 mod limits;
 mod long_run;
 mod manual;

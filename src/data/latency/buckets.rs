@@ -1,29 +1,38 @@
 //! Latencies that were counted in buckets. Each call takes the top of its bucket, which is the safe way.
 
-use super::{Latencies, LatencyFormat, Reading, response, succeeded};
-use crate::data::dialect::{self, unit_in, words};
+use super::{COUNT_LIMIT, Latencies, LatencyFormat, Reading, prometheus, response};
+use crate::data::dialect::{self, words};
 use crate::data::{Error, excerpt};
 use base64::Engine;
 use hdrhistogram::serialization::Deserializer;
-use indexmap::IndexMap;
 use std::path::Path;
 
-/// The most calls in a file, and the most buckets.
-const COUNT_LIMIT: f64 = 1e15;
+/// The most buckets in a file.
 const BUCKET_LIMIT: usize = 20_000_000;
 
 /// A message, and the line that it is about.
-type Fault = (u64, String);
+pub(super) type Fault = (u64, String);
+
+/// Whether a line ends in an encoded histogram, and not only in a word such as HISTORY.
+fn has_histogram(line: &str) -> bool {
+    let encoded = line.rsplit_once(",HIST").map(|(_, rest)| rest.trim());
+    encoded.is_some_and(|rest| {
+        rest.len() > 20
+            && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+    })
+}
 
 pub(super) fn format(start: &str) -> Option<LatencyFormat> {
     let is_header = |line: &str| words(line).concat().starts_with("valuepercentiletotalcount");
     if dialect::lines(start).take(200).any(|(_, line)| is_header(line)) {
         Some(LatencyFormat::HdrTable)
-    } else if start.contains(",HIST") {
+    } else if dialect::lines(start).any(|(_, line)| has_histogram(line)) {
         Some(LatencyFormat::HdrLog)
     } else {
-        (start.contains("_bucket{") && start.contains("le=\"") || start.contains("# TYPE "))
-            .then_some(LatencyFormat::Prometheus)
+        (start.contains("_bucket{") && start.contains("le=\"")
+            || start.contains("# TYPE ")
+            || prometheus::is_answer(start))
+        .then_some(LatencyFormat::Prometheus)
     }
 }
 
@@ -37,19 +46,28 @@ pub(super) fn read(
     let lines = (1..).zip(dialect::lines(text)).map(|(number, (_, line))| (number, line.trim()));
     let lines = lines.filter(|(_, line)| !line.starts_with('#') && !dialect::is_blank(line));
     all.format = format;
+    all.taken.time.push("the top of each bucket".into());
     match format {
-        LatencyFormat::HdrTable => read_table(lines, reading, all),
+        // wrk2 prints milliseconds.
+        LatencyFormat::HdrTable => read_table(
+            lines,
+            reading,
+            text.contains("Detailed Percentile spectrum").then_some(1e-3),
+            all,
+        )
+        .map(|()| count_wrk_failures(text, all)),
         // jHiccup records nanoseconds. No other writer says what it records.
         LatencyFormat::HdrLog => {
             read_log(lines, reading, text.contains("with jHiccup").then_some(1e-9), all)
         }
-        _ => read_prometheus(lines, reading, all),
+        _ if prometheus::is_answer(text) => prometheus::read_answer(text, reading, all),
+        _ => prometheus::read(lines, reading, all),
     }
     .map_err(|(line, message)| Error::at(path, line, message))
 }
 
 /// The calls in a bucket, from its cumulative `count` and the one `before`.
-fn fresh(count: f64, before: &mut f64) -> Result<u64, String> {
+pub(super) fn fresh(count: f64, before: &mut f64) -> Result<u64, String> {
     if !(*before..COUNT_LIMIT).contains(&count) {
         return Err(format!(
             "its count of {count} is below the {before} before it, or above 1e15; counts must be cumulative"
@@ -61,6 +79,7 @@ fn fresh(count: f64, before: &mut f64) -> Result<u64, String> {
 fn read_table<'a>(
     lines: impl Iterator<Item = (u64, &'a str)>,
     reading: &Reading,
+    states: Option<f64>,
     all: &mut Latencies,
 ) -> Result<(), Fault> {
     let mut rows =
@@ -90,10 +109,11 @@ fn read_table<'a>(
                 ));
             }
         };
-        let unit = reading.unit(None, &value.to_string()).map_err(|message| (number, message))?;
+        let unit = reading.unit(states, &value.to_string()).map_err(|message| (number, message))?;
         let count = fresh(count, &mut before).map_err(|message| (number, message))?;
         all.series(Latencies::ALL)
             .expect("it is the first")
+            .1
             .runs
             .push((response(value * unit, true), count));
         last = (number, share);
@@ -116,7 +136,7 @@ fn read_log<'a>(
 ) -> Result<(), Fault> {
     let (mut buckets, mut total) = (0, 0.0);
     for (number, line) in lines
-        .skip_while(|(_, line)| !line.contains(",HIST"))
+        .skip_while(|(_, line)| !has_histogram(line))
         .filter(|(_, line)| !line.starts_with("\"StartTimestamp"))
     {
         let tag =
@@ -126,12 +146,14 @@ fn read_log<'a>(
             .ok();
         let histogram =
             bytes.and_then(|bytes| Deserializer::new().deserialize::<u64, _>(&mut &bytes[..]).ok());
-        let histogram = histogram
-            .ok_or((number, "its histogram cannot be decoded as HdrHistogram V2".to_string()))?;
+        let histogram = histogram.ok_or_else(|| match line.contains(",HISTF") {
+            true => (number, "its histogram is damaged".to_string()),
+            false => (number, "it is an HdrHistogram log of version 1, and only version 2 is read; have HistogramLogProcessor write its table of percentiles".into()),
+        })?;
         let unit = reading
             .unit(states, &format!("{} (its maximum, as recorded)", histogram.max()))
             .map_err(|message| (number, message))?;
-        let series = all.series(tag).map_err(|limit| (number, limit.into()))?;
+        let (_, series) = all.series(tag).map_err(|limit| (number, limit.into()))?;
         series.timed = true;
         for bucket in histogram.iter_recorded() {
             series.runs.push((
@@ -147,115 +169,35 @@ fn read_log<'a>(
     Ok(())
 }
 
-/// The labels and the value of `a="x",b="y"} 3`.
-fn labels(mut rest: &str) -> Option<(Vec<(&str, &str)>, f64)> {
-    let mut labels = Vec::new();
-    loop {
-        rest = rest.trim_start_matches([',', ' ']);
-        if let Some(after) = rest.strip_prefix('}') {
-            labels.sort_unstable();
-            return Some((labels, after.split_whitespace().next()?.parse().ok()?));
-        }
-        let ((name, after), mut escaped) = (rest.split_once("=\"")?, false);
-        let end = after.find(|c| {
-            let ends = c == '"' && !escaped;
-            escaped = c == '\\' && !escaped;
-            ends
-        })?;
-        labels.push((name, &after[..end]));
-        rest = &after[end + 1..];
+/// Counts the failures that wrk prints below its table. A reply with a bad status is in the table like any
+/// other, and the table may leave out the first seconds, so it is scaled to the replies that were good.
+fn count_wrk_failures(text: &str, all: &mut Latencies) {
+    let numbers = |mark: &str| -> Vec<u64> {
+        let line = dialect::lines(text).find_map(|(_, line)| line.split_once(mark));
+        let words = line
+            .into_iter()
+            .flat_map(|(before, after)| before.split(' ').chain(after.split([' ', ','])));
+        words
+            .filter_map(|word| word.parse().ok())
+            .map(|count: u64| count.min(COUNT_LIMIT as u64))
+            .collect()
+    };
+    let [sockets, statuses] = ["Socket errors:", "Non-2xx or 3xx responses:"]
+        .map(|mark| numbers(mark).into_iter().take(4).sum::<u64>());
+    let Some(series) = all.series.values_mut().next().filter(|_| sockets + statuses > 0) else {
+        return;
+    };
+    let counted: u64 = series.runs.iter().map(|run| run.1).sum();
+    let good = numbers("requests in")
+        .first()
+        .map_or(counted, |&requests| requests)
+        .saturating_sub(statuses);
+    let (mut seen, mut kept) = (0, 0);
+    for (_, count) in &mut series.runs {
+        seen += u128::from(*count);
+        *count = (seen * u128::from(good) / u128::from(counted.max(1))) as u64 - kept;
+        kept += *count;
     }
-}
-
-/// Whether a label says how calls ended, and if so whether as a gRPC code.
-fn is_status(name: &str) -> Option<bool> {
-    let http = [
-        "status",
-        "status_code",
-        "code",
-        "response_code",
-        "http_status_code",
-        "http_response_status_code",
-    ];
-    ["grpc_code", "grpc_status"]
-        .contains(&name)
-        .then_some(true)
-        .or(http.contains(&name).then_some(false))
-}
-
-fn read_prometheus<'a>(
-    lines: impl Iterator<Item = (u64, &'a str)>,
-    reading: &Reading,
-    all: &mut Latencies,
-) -> Result<(), Fault> {
-    // Of two scrapes in one file, the later counts.
-    let mut histograms: IndexMap<_, IndexMap<u64, (u64, f64)>> = IndexMap::new();
-    for (number, line) in lines {
-        let Some((metric, rest)) = line
-            .split_once('{')
-            .and_then(|(name, rest)| Some((name.trim().strip_suffix("_bucket")?, rest)))
-        else {
-            continue;
-        };
-        let bucket = labels(rest).and_then(|(mut labels, count)| {
-            let top: f64 =
-                labels.remove(labels.iter().position(|label| label.0 == "le")?).1.parse().ok()?;
-            Some((labels, top.max(0.0), count))
-        });
-        let (labels, top, count) = bucket.ok_or((
-            number,
-            format!(
-                "expected a bucket such as `name_bucket{{le=\"0.1\"}} 3`, found `{}`",
-                excerpt(line)
-            ),
-        ))?;
-        histograms.entry((metric, labels)).or_default().insert(top.to_bits(), (number, count));
-    }
-    // Histograms of sizes stand beside those of times.
-    if histograms.keys().any(|(metric, _)| unit_in(metric).is_some()) {
-        histograms.retain(|(metric, _), _| unit_in(metric).is_some());
-    }
-    let mut values: IndexMap<(&str, &str), Option<&str>> = IndexMap::new();
-    for (metric, &(name, value)) in histograms
-        .keys()
-        .flat_map(|(metric, labels)| labels.iter().map(move |label| (*metric, label)))
-    {
-        values.entry((metric, name)).or_insert(Some(value)).take_if(|first| *first != value);
-    }
-    for ((metric, labels), mut buckets) in histograms {
-        buckets.sort_unstable_keys();
-        let line = buckets[buckets.len() - 1].0;
-        if !buckets.contains_key(&f64::INFINITY.to_bits()) {
-            return Err((
-                line,
-                "this histogram has no bucket `le=\"+Inf\"`, so its slowest calls are missing"
-                    .into(),
-            ));
-        }
-        let unit = reading
-            .unit(unit_in(metric), &format!("those of {metric}"))
-            .map_err(|message| (line, message))?;
-        let replied = labels
-            .iter()
-            .all(|&(name, value)| is_status(name).is_none_or(|grpc| succeeded(value, grpc)));
-        // A series is known by the labels that set it apart.
-        let own = labels
-            .iter()
-            .filter(|(name, _)| is_status(name).is_none() && values[&(metric, *name)].is_none());
-        let own: Vec<String> = own.map(|(name, value)| format!("{name}={value}")).collect();
-        let label =
-            if own.is_empty() { metric.into() } else { format!("{metric}{{{}}}", own.join(",")) };
-        let (series, mut before, mut below) =
-            (all.series(&label).map_err(|limit| (line, limit.into()))?, 0.0, 0.0);
-        for (top, (number, count)) in buckets {
-            // Calls above the last bound may have taken any time, so they count as no reply.
-            let (top, count) = (
-                f64::from_bits(top),
-                fresh(count, &mut before).map_err(|message| (number, message))?,
-            );
-            below = if top.is_finite() { top } else { below };
-            series.runs.push((response(below * unit, replied && top.is_finite()), count));
-        }
-    }
-    Ok(())
+    series.lost = sockets + statuses;
+    all.taken.outcome.push("the errors below the table".into());
 }

@@ -1,6 +1,11 @@
 //! Measured latencies, as load tests and metrics export them.
 
 mod buckets;
+mod columns;
+mod convert;
+mod layouts;
+mod outcome;
+mod prometheus;
 mod records;
 
 pub(super) use records::is_jmeter;
@@ -18,16 +23,19 @@ use std::path::Path;
 /// The most text in a file, after decompression, and the most labels.
 const TEXT_LIMIT: u64 = 400 << 20;
 const LABEL_LIMIT: usize = 100_000;
+/// The most calls that the counts of a file may add up to.
+const COUNT_LIMIT: f64 = 1e15;
 /// A histogram of more counts is replayed as this many evenly spaced quantiles.
 const REPLAYED: u64 = 1 << 22;
 
 /// What wrote a file of latencies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum LatencyFormat {
     /// Any table, or a bare column.
     Table,
-    /// JMeter's CSV.
+    /// JMeter's CSV or XML.
     Jmeter,
     /// k6's CSV or JSON lines.
     K6,
@@ -37,8 +45,24 @@ pub enum LatencyFormat {
     HdrTable,
     /// HdrHistogram's interval log.
     HdrLog,
-    /// Prometheus or OpenMetrics text.
+    /// Prometheus or OpenMetrics text, or the answer to a query.
     Prometheus,
+    /// Any JSON with a record for each call.
+    Json,
+    /// ApacheBench's table for gnuplot.
+    Ab,
+    /// vegeta's CSV or JSON lines.
+    Vegeta,
+    /// ghz's JSON.
+    Ghz,
+    /// An access log of nginx.
+    Nginx,
+    /// An access log of Envoy.
+    Envoy,
+    /// An access log of HAProxy.
+    Haproxy,
+    /// An access log of an AWS Application Load Balancer.
+    Alb,
 }
 
 impl fmt::Display for LatencyFormat {
@@ -51,6 +75,14 @@ impl fmt::Display for LatencyFormat {
             "HdrHistogram table",
             "HdrHistogram log",
             "Prometheus",
+            "JSON",
+            "ab",
+            "vegeta",
+            "ghz",
+            "nginx",
+            "Envoy",
+            "HAProxy",
+            "ALB",
         ];
         f.write_str(names[*self as usize])
     }
@@ -67,6 +99,37 @@ pub struct Reading {
     pub label_column: Option<String>,
     /// The column that says how a call ended, or `none`.
     pub outcome_column: Option<String>,
+    /// How many failed calls the file leaves out, or does not mark.
+    pub failures: Option<u64>,
+}
+
+/// The columns or labels that were taken for each part of a call.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Taken {
+    /// For its time; several are added up.
+    pub time: Vec<String>,
+    /// For how it ended.
+    pub outcome: Vec<String>,
+    /// For what was called.
+    pub label: Vec<String>,
+    /// For how many calls a row stands for.
+    pub count: Vec<String>,
+}
+
+impl fmt::Display for Taken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Times from {}", self.time.join(" + "))?;
+        match &self.outcome[..] {
+            [] => write!(f, "; no outcomes")?,
+            all => write!(f, "; outcomes from {}", all.join(", "))?,
+        }
+        for (part, all) in [("labels", &self.label), ("counts", &self.count)] {
+            if !all.is_empty() {
+                write!(f, "; {part} from {}", all.join(", "))?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Reading {
@@ -103,6 +166,8 @@ struct Series {
     runs: Vec<(Response, u64)>,
     /// Whether those are in order of time.
     timed: bool,
+    /// Further calls that failed, at times that are not known.
+    lost: u64,
 }
 
 /// Latencies by label. A call that failed or timed out has no reply.
@@ -110,6 +175,10 @@ struct Series {
 pub struct Latencies {
     /// What wrote the file.
     pub format: LatencyFormat,
+    /// What was taken for what.
+    pub taken: Taken,
+    /// Why it may have failures that were not counted, and what would settle that.
+    pub unread: Option<String>,
     series: IndexMap<String, Series, rustc_hash::FxBuildHasher>,
 }
 
@@ -145,27 +214,40 @@ impl Latencies {
     /// If a line is broken, or the unit or a column is in doubt.
     pub fn read(path: &Path, reading: &Reading) -> Result<Latencies, Error> {
         let text = read_text(path, TEXT_LIMIT)?;
-        let mut all = Latencies { format: LatencyFormat::Table, series: IndexMap::default() };
+        let mut all = Latencies {
+            format: LatencyFormat::Table,
+            taken: Taken::default(),
+            unread: None,
+            series: IndexMap::default(),
+        };
         match buckets::format(&text[..text.floor_char_boundary(1 << 22)]) {
             Some(format) => buckets::read(path, &text, format, reading, &mut all)?,
             None => records::read(path, text, reading, &mut all)?,
         }
         all.series.retain(|_, series| series.runs.iter().any(|run| run.1 > 0));
-        if all.series.is_empty() {
-            Err(Error::new(path, "it has no measurements"))
-        } else {
-            Ok(all)
+        match (all.series.len(), reading.failures) {
+            (0, _) => return Err(Error::new(path, "it has no measurements")),
+            (_, None | Some(0)) => {}
+            (1, Some(failures)) => all.series[0].lost += failures,
+            _ => {
+                return Err(Error::new(
+                    path,
+                    "it has several labels, and the failures could be of any; set the label column to `none`",
+                ));
+            }
         }
+        Ok(all)
     }
 
-    fn series(&mut self, label: &str) -> Result<&mut Series, &'static str> {
+    /// The series of `label` with its index; a new one if need be.
+    fn series(&mut self, label: &str) -> Result<(usize, &mut Series), &'static str> {
         let label = if label.is_empty() { "unlabelled" } else { label };
         let index = self
             .series
             .get_index_of(label)
             .unwrap_or_else(|| self.series.insert_full(label.into(), Series::default()).0);
         if index < LABEL_LIMIT {
-            Ok(&mut self.series[index])
+            Ok((index, &mut self.series[index]))
         } else {
             Err("it has more than 100,000 labels; set the label column to `none`")
         }
@@ -201,6 +283,15 @@ impl Latencies {
         let (mut all, mut stream) = (Vec::new(), Key::new(0).named("halves").stream());
         for series in self.named(name) {
             let mut earlier = series.runs.iter().map(|run| run.1).sum::<u64>().div_ceil(2);
+            let lost = [(false, series.lost.div_ceil(2)), (true, series.lost / 2)];
+            let never = Response::silence(
+                series.runs.iter().map(|run| run.0.time()).max().unwrap_or_default().min(timeout),
+            );
+            all.extend(
+                lost.into_iter()
+                    .filter(|own| own.1 > 0)
+                    .map(|(later, count)| (never, later, count)),
+            );
             for &(response, count) in &series.runs {
                 let response =
                     if response.time() >= timeout { Response::silence(timeout) } else { response };
@@ -270,22 +361,6 @@ impl Latencies {
             measured: total as usize,
             held_out: split.then(|| marks.into()),
         }
-    }
-}
-
-/// Whether a status, as HTTP or gRPC reports it, is a success.
-fn succeeded(status: &str, grpc: bool) -> bool {
-    match status.split([' ', '.']).next().and_then(|code| code.parse::<u32>().ok()) {
-        Some(code) => {
-            if grpc {
-                code == 0
-            } else {
-                (100..400).contains(&code)
-            }
-        }
-        None => ["ok", "true", "yes", "success", "succeeded", "pass", "passed", "2xx", "3xx"]
-            .iter()
-            .any(|word| status.eq_ignore_ascii_case(word)),
     }
 }
 

@@ -1,210 +1,108 @@
-//! Latencies with a row for each call: JMeter, k6, hey, and any other table.
+//! Latencies with a row for each call, or for each count of like calls.
 
-use super::{Latencies, LatencyFormat, Reading, response, succeeded};
-use crate::data::dialect::{self, Dialect, unit_in, words};
-use crate::data::{Error, Row, Table, parse_duration, wsdream};
-use serde::Deserialize;
-use std::borrow::Cow;
+use super::columns::{Columns, time_columns};
+use super::layouts::{HEADINGS, Layout, missing_header};
+use super::outcome::{Outcome, looks_like_one};
+use super::{COUNT_LIMIT, Latencies, LatencyFormat, Reading, convert, response};
+use crate::data::dialect::{self, Dialect};
+use crate::data::{Error, Row, Table, wsdream};
+use indexmap::IndexMap;
+use std::collections::HashSet;
 use std::path::Path;
 
-const K6_METRIC: &str = "http_req_duration";
-
-/// How a column says that a call went well.
-#[derive(Clone, Copy, PartialEq)]
-enum Outcome {
-    Success,
-    Http,
-    Grpc,
-    /// By being empty, or saying no.
-    Error,
-}
-
-struct Columns {
-    format: LatencyFormat,
-    time: usize,
-    label: Option<usize>,
-    outcomes: Vec<(usize, Outcome)>,
-    /// When the call was made.
-    stamp: Option<usize>,
-    /// Which metric a row has, where there are several.
-    metric: Option<usize>,
-    unit: Option<f64>,
-}
-
-/// The columns whose headings speak of latency, as plainly as any does.
-fn time_columns(header: &[String]) -> Vec<usize> {
-    let says = |heading: &String, names: &[&str]| {
-        let mut all = words(heading);
-        all.extend(all.windows(2).map(<[String]>::concat).collect::<Vec<_>>());
-        all.iter().any(|word| names.contains(&word.as_str()))
-    };
-    let plain = [
-        "latency",
-        "latencies",
-        "elapsed",
-        "duration",
-        "responsetime",
-        "requesttime",
-        "rt",
-        "rtt",
-        "took",
-    ];
-    let named: Vec<usize> =
-        (0..header.len()).filter(|&column| says(&header[column], &plain)).collect();
-    let bare = |heading: &String| {
-        unit_in(heading).is_some()
-            && words(heading).iter().all(|word| word == "time" || unit_in(word).is_some())
-    };
-    if named.is_empty() {
-        (0..header.len())
-            .filter(|&column| bare(&header[column]) && words(&header[column]) != ["s"])
-            .collect()
-    } else {
-        named
-    }
-}
+/// The rows that show whether a column that is not used could hold outcomes.
+const SAMPLE: u64 = 200;
 
 pub(super) fn recognises(start: &str) -> bool {
     let by_rows = |dialect: Dialect| {
+        let numbered =
+            dialect.header.is_none() && dialect.width == 4 && numbers_its_rows(start, &dialect);
         let header = dialect.header.unwrap_or_default();
         let is_trace = wsdream::named_columns(&header).is_some();
-        !is_trace && (dialect.width == 1 || !time_columns(&header).is_empty())
+        !is_trace && (dialect.width == 1 || numbered || !time_columns(&header).is_empty())
     };
-    start.trim_start().starts_with('{')
-        || Dialect::by_heading(start, &["elapsed", "metric_value"]).is_some()
+    convert::recognises(start)
+        || headless(start).is_some()
+        || Dialect::by_heading(start, &HEADINGS).is_some()
         || Dialect::sniff(start).is_some_and(by_rows)
+}
+
+/// Whether no two of a thousand rows begin alike. In a trace, each user has many.
+fn numbers_its_rows(start: &str, dialect: &Dialect) -> bool {
+    let rows = dialect::lines(&start[dialect.skipped.0..]).take(1_000);
+    let firsts: HashSet<_> = rows
+        .filter_map(|(_, row)| dialect::cells(row, dialect.separator).first().copied())
+        .collect();
+    firsts.len() == 1_000
+}
+
+/// The dialect of a tool that writes no header.
+fn headless(text: &str) -> Option<Dialect> {
+    let dialect = Dialect::sniff(text).filter(|dialect| dialect.header.is_none())?;
+    let (_, first) = dialect::lines(&text[dialect.skipped.0..]).next()?;
+    Some(Dialect {
+        header: Some(missing_header(&dialect::cells(first, dialect.separator))?),
+        ..dialect
+    })
 }
 
 /// Whether `table` has JMeter's headings. Its times are then in milliseconds.
 pub(in crate::data) fn is_jmeter(table: &Table) -> bool {
-    let has = |name: &str| table.column(name).is_some();
-    has("elapsed")
-        && has("timeStamp")
-        && ["label", "responseCode", "threadName"].into_iter().any(has)
+    Layout::of(table, false).is_some_and(|layout| layout.format == LatencyFormat::Jmeter)
 }
 
-impl Outcome {
-    /// What the column under `heading` says of a call, if anything.
-    fn headed(heading: &str) -> Option<Outcome> {
-        let fillers = ["http", "response", "request", "is", "has", "message", "msg", "count"];
-        let words = words(heading).into_iter().filter(|word| !fillers.contains(&word.as_str()));
-        match words.collect::<String>().as_str() {
-            "success" | "successful" | "succeeded" | "ok" | "expected" | "expectedresponse" => {
-                Some(Outcome::Success)
-            }
-            "grpcstatus" | "grpccode" | "grpcstatuscode" => Some(Outcome::Grpc),
-            "status" | "statuscode" | "code" | "responsecode" | "httpstatus" | "httpcode"
-            | "outcome" | "result" => Some(Outcome::Http),
-            "error" | "errors" | "err" | "iserror" | "errorcode" | "failed" | "failure"
-            | "failures" | "timeout" | "timedout" => Some(Outcome::Error),
-            _ => None,
+/// Watches the columns that are not used, for one that looks like outcomes and has a failure.
+struct Suspects {
+    /// Each column that still could, with its successes and its failures.
+    columns: Vec<(usize, [u64; 2])>,
+    rows: u64,
+}
+
+impl Suspects {
+    fn see(&mut self, row: &Row) {
+        self.rows += 1;
+        if self.rows <= SAMPLE {
+            self.columns.retain(|&(column, _)| looks_like_one(row.text(column)));
         }
+        for (column, counts) in &mut self.columns {
+            let cell = row.text(*column);
+            let usual = cell.starts_with("20") && cell.len() == 3 || cell.parse::<f64>().is_err();
+            let failed = Outcome::Http.succeeded(cell) == Some(false);
+            counts[usize::from(failed)] += u64::from(failed || usual);
+        }
+    }
+
+    /// Sizes can look like statuses, but are seldom 200 half of the time.
+    fn likeliest(&self) -> Option<usize> {
+        let likely = |[successes, failures]: [u64; 2]| failures > 0 && 2 * successes >= self.rows;
+        self.columns.iter().find(|(_, counts)| likely(*counts)).map(|(column, _)| *column)
     }
 }
 
-impl Columns {
-    fn find(table: &Table, reading: &Reading) -> Result<Columns, Error> {
-        let (header, first) =
-            (table.header(), |names: &[&str]| names.iter().find_map(|name| table.column(name)));
-        let (format, time, unit) = match (
-            table.column("elapsed"),
-            table.column("metric_value"),
-            table.column("response-time"),
-        ) {
-            (time, ..) if is_jmeter(table) => (LatencyFormat::Jmeter, time, Some(1e-3)),
-            (_, time @ Some(_), _) if table.column("metric_name").is_some() => {
-                (LatencyFormat::K6, time, Some(1e-3))
-            }
-            (.., time @ Some(_)) if table.column("DNS+dialup").is_some() => {
-                (LatencyFormat::Hey, time, Some(1.0))
-            }
-            _ => (LatencyFormat::Table, None, None),
-        };
-        let time = match (&reading.column, time, &time_columns(header)[..]) {
-            (Some(name), ..) => table.find_column(name)?,
-            (_, Some(time), _) | (.., &[time]) => time,
-            _ if table.width() == 1 => 0,
-            _ => {
-                let has = if header.is_empty() {
-                    format!(
-                        "{} columns without headings (if a comma marks decimals, add a heading)",
-                        table.width()
-                    )
-                } else {
-                    format!("the columns {}", header.join(", "))
-                };
-                return Err(table.error(format_args!("it has {has}, and it is not plain which holds the latency; name or number it as `--column`, or as `column` in a scenario")));
-            }
-        };
-        let given = |name: &Option<String>| {
-            name.as_ref()
-                .map(|name| (name != "none").then(|| table.find_column(name)).transpose())
-                .transpose()
-        };
-        let kind = |column: usize| Outcome::headed(header.get(column)?);
-        let mut outcomes: Vec<_> = match given(&reading.outcome_column)? {
-            Some(column) => column
-                .map(|column| (column, kind(column).unwrap_or(Outcome::Http)))
-                .into_iter()
-                .collect(),
-            None => (0..header.len()).filter_map(|column| Some((column, kind(column)?))).collect(),
-        };
-        // A test that expects a 404 says so itself.
-        if outcomes.iter().any(|outcome| outcome.1 == Outcome::Success) {
-            outcomes.retain(|outcome| outcome.1 == Outcome::Success);
-        }
-        Ok(Columns {
-            format,
-            time,
-            label: given(&reading.label_column)?.unwrap_or_else(|| {
-                first(&["label", "name", "service", "endpoint", "operation", "route"])
-            }),
-            outcomes,
-            stamp: first(&["timestamp", "offset", "start"]).filter(|&stamp| stamp != time),
-            metric: table.column("metric_name").filter(|_| format == LatencyFormat::K6),
-            unit: unit.or_else(|| unit_in(header.get(time)?)),
-        })
-    }
+/// JMeter writes the parts of a sample after it, as `login-0` and `login-1`. This is the last whole sample.
+#[derive(Default)]
+struct Parent {
+    label: String,
+    stamp: Option<f64>,
+    millis: f64,
+}
 
-    fn succeeded(&self, row: &Row) -> Result<bool, Error> {
-        let mut all = true;
-        for &(column, outcome) in &self.outcomes {
-            let cell = row.text(column);
-            all &= match outcome {
-                Outcome::Success => {
-                    dialect::flag(cell).ok_or_else(|| row.unexpected(column, "true or false"))?
-                }
-                Outcome::Error => {
-                    cell.is_empty()
-                        || dialect::flag(cell) == Some(false)
-                        || ["-", "none", "null", "nil", "na", "n/a", "nan", "0.0"]
-                            .iter()
-                            .any(|none| cell.eq_ignore_ascii_case(none))
-                }
-                Outcome::Http if cell.parse().is_ok_and(|code: u8| (1..100).contains(&code)) => {
-                    return Err(row.error(format_args!("`{cell}` is no HTTP status; head its column `success`, `error` or `grpc_status`, or set the outcome column to `none`")));
-                }
-                _ => succeeded(cell, outcome == Outcome::Grpc),
-            };
+impl Parent {
+    /// Whether a row is a part of it. One that is not becomes the parent.
+    fn has_part(&mut self, label: &str, stamp: Option<f64>, millis: f64) -> bool {
+        let numbers =
+            label.strip_prefix(self.label.as_str()).and_then(|rest| rest.strip_prefix('-'));
+        let numbered =
+            numbers.is_some_and(|all| all.split('-').all(|one| one.parse::<u32>().is_ok()));
+        let within = stamp
+            .zip(self.stamp)
+            .is_none_or(|(own, whole)| (own - whole).abs() < self.millis.max(1.0));
+        if numbered && within {
+            return true;
         }
-        Ok(all)
-    }
-
-    /// The nanoseconds of a row, and whether a reply came.
-    fn call(&self, row: &Row, unit: &Result<f64, String>) -> Result<(f64, bool), Error> {
-        let (cell, succeeded) = (row.text(self.time), self.succeeded(row)?);
-        match row.number(self.time) {
-            Ok(time) if time >= 0.0 => {
-                Ok((time * unit.as_ref().map_err(|message| row.error(message))?, succeeded))
-            }
-            _ if !succeeded || dialect::is_lost(cell) => Ok((0.0, false)),
-            Ok(_) => Err(row.unexpected(self.time, "a time that is not negative (or `timeout`)")),
-            Err(error) => parse_duration(cell)
-                .ok()
-                .filter(|_| cell.ends_with('s'))
-                .map(|time| (time.0 as f64, true))
-                .ok_or(error),
-        }
+        label.clone_into(&mut self.label);
+        (self.stamp, self.millis) = (stamp, millis);
+        false
     }
 }
 
@@ -214,42 +112,84 @@ pub(super) fn read(
     reading: &Reading,
     all: &mut Latencies,
 ) -> Result<(), Error> {
-    if text.trim_start().starts_with('{') {
-        return read_k6_lines(path, &text, reading, all);
-    } else if text.trim_start().starts_with('<') {
-        return Err(Error::new(path, "it is XML; have JMeter save its results as CSV"));
-    }
-    let dialect = Dialect::by_heading(&text, &["elapsed", "metric_value"])
-        .filter(|dialect| dialect.width > 3)
-        .or_else(|| Dialect::sniff(&text));
-    let table = Table::new(path, text, dialect)?;
-    let columns = Columns::find(&table, reading)?;
-    let (mut unit, mut stamps) = (None, Vec::<Vec<f64>>::new());
+    let keys = convert::recognises(&text);
+    let table = if keys {
+        convert::table(path, &text)?
+    } else {
+        let headed = || Dialect::by_heading(&text, &HEADINGS).filter(|dialect| dialect.width > 3);
+        let dialect = headless(&text).or_else(headed).or_else(|| Dialect::sniff(&text));
+        Table::new(path, text, dialect)?
+    };
+    let columns = Columns::find(&table, keys, reading)?;
     all.format = columns.format;
+    all.taken = columns.taken(&table);
+    let watched = !columns.has_outcomes() && reading.outcome_column.is_none();
+    let unused = (0..table.width()).filter(|&column| {
+        watched && !columns.times.contains(&column) && Some(column) != columns.count
+    });
+    let mut suspects =
+        Suspects { columns: unused.map(|column| (column, [0; 2])).collect(), rows: 0 };
+    let (mut unit, mut stamps) = (None, Vec::<Vec<f64>>::new());
+    let (mut parent, mut name, mut total) = (Parent::default(), String::new(), 0.0);
     table.rows(|row| {
-        if columns
-            .metric
-            .is_some_and(|metric| ![K6_METRIC, "grpc_req_duration"].contains(&row.text(metric)))
-            || row.repeats_header(columns.time)
-        {
+        let is_call =
+            |metric| ["http_req_duration", "grpc_req_duration"].contains(&row.text(metric));
+        if !columns.metric.is_none_or(is_call) || row.repeats_header(columns.times[0]) {
             return Ok(());
         }
         row.refuse_total()?;
-        let (nanos, replied) = columns.call(
-            &row,
-            unit.get_or_insert_with(|| reading.unit(columns.unit, row.text(columns.time))),
-        )?;
-        let label = columns.label.map_or(Latencies::ALL, |label| row.text(label));
-        all.series(label)
-            .map_err(|limit| row.error(limit))?
-            .runs
-            .push((response(nanos, replied), 1));
-        if let Some(stamp) = columns.stamp.and_then(|stamp| dialect::number(row.text(stamp))) {
-            stamps.resize(all.series.len(), Vec::new());
-            stamps[all.series.get_index_of(label).unwrap_or(0)].push(stamp);
+        let unit =
+            unit.get_or_insert_with(|| reading.unit(columns.unit, row.text(columns.times[0])));
+        let (nanos, replied) = columns.call(&row, unit)?;
+        let stamp = columns.stamp.and_then(|stamp| dialect::number(row.text(stamp)));
+        let mut label = columns.label.map_or(Latencies::ALL, |label| row.text(label));
+        if columns.format == LatencyFormat::Jmeter && parent.has_part(label, stamp, nanos / 1e6) {
+            return Ok(());
+        }
+        if columns.is_address {
+            label = label.split(['?', '#']).next().unwrap_or(label);
+        }
+        if let Some(method) = columns.method {
+            name.clear();
+            name.extend([row.text(method), "\n", label]);
+            label = &name;
+        }
+        let count = columns.count.map_or(Ok(1.0), |count| row.number(count))?;
+        total += count;
+        if let Some(column) =
+            columns.count.filter(|_| count < 0.0 || count.fract() > 0.0 || total > COUNT_LIMIT)
+        {
+            return Err(row.unexpected(column, "a whole number of calls, and at most 1e15 in all"));
+        }
+        suspects.see(&row);
+        let (index, series) = all.series(label).map_err(|limit| row.error(limit))?;
+        series.runs.push((response(nanos, replied), count as u64));
+        if let Some(stamp) = stamp {
+            stamps.resize(stamps.len().max(index + 1), Vec::new());
+            stamps[index].push(stamp);
         }
         Ok(())
     })?;
+    put_in_order(all, &stamps, columns.count.is_none());
+    if columns.method.is_some() {
+        name_methods(all);
+    }
+    if columns.hides_failures && reading.failures.is_none() {
+        all.unread = Some(format!(
+            "{} does not mark failed calls in this file. Give their number from its summary, or 0, as `--failures` or as `failures` in a scenario",
+            columns.format
+        ));
+    } else if let Some(column) = suspects.likeliest() {
+        all.unread = Some(format!(
+            "{} looks like outcomes, and has failures that were not counted. Give it, or `none`, as `--outcome-column` or as `outcome_column` in a scenario",
+            table.heading(column)
+        ));
+    }
+    Ok(())
+}
+
+/// Sorts each series by its `stamps`. Rows of `single` calls are otherwise taken to be in order of time.
+fn put_in_order(all: &mut Latencies, stamps: &[Vec<f64>], single: bool) {
     for (index, series) in all.series.values_mut().enumerate() {
         if let Some(stamps) = stamps
             .get(index)
@@ -261,56 +201,33 @@ pub(super) fn read(
         }
         // A file that was sorted by latency has lost its order in time.
         let times = || series.runs.iter().filter(|run| run.0.replies()).map(|run| run.0.time());
-        series.timed = series.runs.len() < 20 || !times().is_sorted() && !times().rev().is_sorted();
+        series.timed = single
+            && (series.runs.len() < 20 || !times().is_sorted() && !times().rev().is_sorted());
     }
-    Ok(())
 }
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    #[serde(rename = "type")]
-    kind: Cow<'a, str>,
-    metric: Cow<'a, str>,
-    data: Point,
-}
-
-#[derive(Deserialize)]
-struct Point {
-    value: Option<f64>,
-    tags: Option<Tags>,
-}
-
-#[derive(Default, Deserialize)]
-struct Tags {
-    name: Option<String>,
-    expected_response: Option<String>,
-}
-
-fn read_k6_lines(
-    path: &Path,
-    text: &str,
-    reading: &Reading,
-    all: &mut Latencies,
-) -> Result<(), Error> {
-    let unit = reading.unit(Some(1e-3), "").map_err(|message| Error::new(path, message))?;
-    all.format = LatencyFormat::K6;
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| line.contains(K6_METRIC)) {
-        let line: Line = serde_json::from_str(line).map_err(|error| {
-            Error::at(path, number, format_args!("expected a line of `k6 --out json`: {error}"))
-        })?;
-        if let Some(value) =
-            line.data.value.filter(|_| line.kind == "Point" && line.metric == K6_METRIC)
-        {
-            let Tags { name, expected_response } = line.data.tags.unwrap_or_default();
-            let series = all
-                .series(name.as_deref().unwrap_or(Latencies::ALL))
-                .map_err(|limit| Error::at(path, number, limit))?;
-            series.runs.push((
-                response(value * unit, expected_response.is_none_or(|expected| expected == "true")),
-                1,
-            ));
-            series.timed = true;
+/// Each series has its method on a line before its label. It stays in the name only where it tells two
+/// series apart: a slow POST must never draw a quick GET's time.
+fn name_methods(all: &mut Latencies) {
+    let parts = |name: &'_ str| {
+        name.split_once('\n')
+            .map(|(method, label)| (method.to_owned(), label.to_owned()))
+            .unwrap_or_default()
+    };
+    let mut methods = IndexMap::<String, usize>::new();
+    for name in all.series.keys() {
+        *methods.entry(parts(name).1).or_default() += 1;
+    }
+    for (name, series) in std::mem::take(&mut all.series) {
+        let (method, label) = parts(&name);
+        let mut name = match (methods[&label], label.is_empty()) {
+            (1, true) => "unlabelled".into(),
+            (1, false) => label,
+            _ => format!("{method} {label}"),
+        };
+        while all.series.contains_key(&name) {
+            name.push('\'');
         }
+        all.series.insert(name, series);
     }
-    Ok(())
 }
