@@ -38,6 +38,12 @@ fn numbers_its_rows(start: &str, dialect: &Dialect) -> bool {
 
 /// The dialect of a tool that writes no header.
 fn headless(text: &str) -> Option<Dialect> {
+    // Sniffing is slow, and needless where the file starts with its headings.
+    let (_, top) = dialect::lines(text).next()?;
+    let is_header = Dialect::by_heading(top, &HEADINGS).is_some_and(|dialect| dialect.width > 3);
+    if is_header && !top.contains(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
     let dialect = Dialect::sniff(text).filter(|dialect| dialect.header.is_none())?;
     let (_, first) = dialect::lines(&text[dialect.skipped.0..]).next()?;
     Some(Dialect {
