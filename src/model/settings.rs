@@ -229,6 +229,16 @@ pub enum Warmup {
     Fixed(Time),
 }
 
+impl Warmup {
+    /// The time that is known before any pilot has run: zero, unless it is fixed.
+    pub(crate) fn given(self) -> Time {
+        match self {
+            Warmup::Fixed(warmup) => warmup,
+            Warmup::Auto => Time::ZERO,
+        }
+    }
+}
+
 /// A model and the policies to compare on it.
 #[derive(Clone, Debug)]
 pub struct Experiment {

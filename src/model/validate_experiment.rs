@@ -223,7 +223,7 @@ impl Experiment {
     /// Instances that are not measured take as long to simulate as the others.
     fn check_unmeasured(&self, faults: &mut Vec<Fault>) {
         let model = &self.model;
-        let warmup = if let Warmup::Fixed(warmup) = self.warmup { warmup } else { Time::ZERO };
+        let warmup = self.warmup.given();
         // A stream without a length gets one that the run can afford.
         let mut given = model.workflows.clone();
         for workflow in given.iter_mut().filter(|workflow| !workflow.has_length()) {
@@ -247,7 +247,7 @@ impl Experiment {
     /// A run that ends before a fault would say nothing of it.
     fn check_faults_are_reached(&self, faults: &mut Vec<Fault>) {
         let model = &self.model;
-        let warmup = if let Warmup::Fixed(warmup) = self.warmup { warmup } else { Time::ZERO };
+        let warmup = self.warmup.given();
         let mut end = Time::ZERO;
         for workflow in model.workflows.iter().filter(|workflow| !workflow.arrivals.is_alone()) {
             // Only the run shows when a backlog has drained, or how long clients take over their count.

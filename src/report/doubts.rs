@@ -61,9 +61,8 @@ pub(super) fn notes(experiment: &Experiment, policy: &PolicyResult) -> Vec<Strin
     for workflow in
         experiment.model.workflows.iter().filter(|_| !experiment.model.disruptions.is_empty())
     {
-        let misses = |_| policy.get(&Scope::workflow(&workflow.name).0, "fault_misses");
-        if let Some((allowed, misses)) =
-            workflow.recover_within.zip(workflow.recover_within.and_then(misses))
+        if let Some(allowed) = workflow.recover_within
+            && let Some(misses) = policy.get(&Scope::workflow(&workflow.name).0, "fault_misses")
         {
             notes.push(format!(
                 "The share of {} leaves out each fault and {allowed} after it, in which {} instances a replication miss",

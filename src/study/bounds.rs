@@ -100,10 +100,6 @@ impl<'a> Evidence<'a> {
             && !own.steps().iter().any(budgeted)
     }
 
-    fn total(&self, part: Part, metric: &str) -> Ratio {
-        Ratio::pooled(&self.runs.figure(part, metric))
-    }
-
     /// How many independent instances those of `workflow` are worth, by the scatter between replications:
     /// of its mean latency, and of the waits at its pools, which come in bursts.
     pub fn worth(&self, workflow: usize) -> f64 {
@@ -119,10 +115,11 @@ impl<'a> Evidence<'a> {
         let own = &self.model.workflows[workflow];
         let pools = self.model.pools_of(own);
         // Latencies are tied together by waits, by sandboxes, or by the workflow that a replication drew.
-        let tied = pools.iter().any(|&pool| self.total(Part::Pool(pool), "wait_rate").total > 0.0)
-            || self.model.services_of(own).any(|service| service.sandbox.is_some())
-            || pools.is_empty()
-            || self.model.is_generated();
+        let tied =
+            pools.iter().any(|&pool| self.runs.pooled(Part::Pool(pool), "wait_rate").total > 0.0)
+                || self.model.services_of(own).any(|service| service.sandbox.is_some())
+                || pools.is_empty()
+                || self.model.is_generated();
         let latencies = self.runs.figure(Part::Workflow(workflow), "latency_mean");
         let by_latency = worth_of(&latencies, merged.latency.variance()).filter(|_| tied);
         let mut worth = by_latency.unwrap_or(instances);
@@ -132,7 +129,7 @@ impl<'a> Evidence<'a> {
         for pool in pools {
             let Pool { servers, waiting_room, .. } = self.model.pools[pool];
             if waiting_room.is_some() || self.policy.pools[pool].turns_away() {
-                let busy = self.total(Part::Pool(pool), "utilization").value().unwrap_or(0.0);
+                let busy = self.runs.pooled(Part::Pool(pool), "utilization").value().unwrap_or(0.0);
                 burst = burst.max((busy * f64::from(servers)).sqrt());
             }
             // The waits of a class that starves say nothing about the others.
@@ -141,7 +138,7 @@ impl<'a> Evidence<'a> {
             }
             let waits = self.runs.figure(Part::Pool(pool), "wait_mean");
             let (mean, delayed) =
-                (Ratio::pooled(&waits), self.total(Part::Pool(pool), "wait_rate"));
+                (Ratio::pooled(&waits), self.runs.pooled(Part::Pool(pool), "wait_rate"));
             if let Some(bursts) = mean.value().and_then(|mean| worth_of(&waits, mean * mean)) {
                 burst = burst.max(delayed.total / bursts * (instances / delayed.count).min(1.0));
             }
@@ -208,7 +205,7 @@ impl<'a> Evidence<'a> {
         let patience = patience.unwrap_or(Time::NEVER).secs();
         let at_pool = |pool: usize| {
             // A pool that is always busy holds back another class, or its own clients, and not this work.
-            let busy = self.total(Part::Pool(pool), "utilization").value().unwrap_or(0.0);
+            let busy = self.runs.pooled(Part::Pool(pool), "utilization").value().unwrap_or(0.0);
             let busy = if busy > 0.999 { 0.9 } else { busy.min(0.99) };
             let (work, Pool { servers, waiting_room, .. }) =
                 (self.work(pool), &self.model.pools[pool]);
@@ -217,8 +214,8 @@ impl<'a> Evidence<'a> {
             };
             match waiting_room {
                 Some(room) => {
-                    let calls = self.total(Part::Pool(pool), "wait_rate").count.max(1.0);
-                    let mean = self.total(Part::Pool(pool), "busy_time").total / calls;
+                    let calls = self.runs.pooled(Part::Pool(pool), "wait_rate").count.max(1.0);
+                    let mean = self.runs.pooled(Part::Pool(pool), "busy_time").total / calls;
                     let fills_the_room = 20.0 * mean * (1.0 + f64::from(*room));
                     load(fills_the_room.min(patience / 2.0))
                 }

@@ -127,8 +127,7 @@ pub(super) fn judge(
     let (model, merged) = (evidence.model, &evidence.runs.workflows[index]);
     let workflow = &model.workflows[index];
     let target = workflow.target?;
-    let measured =
-        Ratio::pooled(&evidence.runs.figure(Part::Workflow(index), "on_time_rate")).value();
+    let measured = evidence.runs.pooled(Part::Workflow(index), "on_time_rate").value();
     let share = measured.unwrap_or(0.0);
     let risk = if evidence.is_independent(index) { RISK } else { RISK / 2.0 };
     // A start that was not forgotten may have had no misses at all.

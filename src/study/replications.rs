@@ -168,4 +168,9 @@ impl Replications {
     pub fn figure(&self, part: Part, metric: &str) -> Vec<Ratio> {
         self.find(part, metric).map(|index| self.column(index)).unwrap_or_default()
     }
+
+    /// The same figure over all replications together.
+    pub fn pooled(&self, part: Part, metric: &str) -> Ratio {
+        Ratio::pooled(&self.figure(part, metric))
+    }
 }

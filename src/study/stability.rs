@@ -58,11 +58,15 @@ pub(super) fn unstable_lines(
     lines
 }
 
+/// The pools with a line that is unstable, or whose trap was sprung.
+pub(super) fn lost_pools(model: &Model, course: &Course, runs: &Replications) -> Vec<usize> {
+    let trapped = sprung(model, course, runs).map(|trap| trap.line);
+    trapped.chain(course.setup.unstable.iter().copied()).map(|line| line.pool).collect()
+}
+
 /// The pools whose backlog has not come down by the end of a run with faults: it grows, or is trapped.
 pub(super) fn backlogged_pools(model: &Model, course: &Course, runs: &Replications) -> Vec<usize> {
-    let trapped = sprung(model, course, runs).map(|trap| trap.line);
-    let mut pools: Vec<usize> =
-        trapped.chain(course.setup.unstable.iter().copied()).map(|line| line.pool).collect();
+    let mut pools = lost_pools(model, course, runs);
     let calm = first_calm_bin(model, course).max(BINS as usize / 2);
     for (index, backlog) in
         runs.samples.iter().take(1).flat_map(|first| first.backlog.iter().enumerate())

@@ -110,11 +110,7 @@ impl Summary<'_> {
     /// The pools with a trap that was not sprung, and the instances that were tried.
     fn metastable(&self) -> impl Iterator<Item = (usize, u64)> {
         let (model, runs) = (self.evidence.model, self.evidence.runs);
-        let sprung = stability::sprung(model, self.course, runs).map(|trap| trap.line);
-        let lost: Vec<usize> = sprung
-            .chain(self.course.setup.unstable.iter().copied())
-            .map(|line| line.pool)
-            .collect();
+        let lost = stability::lost_pools(model, self.course, runs);
         let mut calm: Vec<_> =
             self.course.traps.iter().filter(|trap| !lost.contains(&trap.line.pool)).collect();
         calm.dedup_by_key(|trap| trap.line.pool);
@@ -130,7 +126,7 @@ impl Summary<'_> {
     /// hundred times as long as those tried. One call can only if the other servers do not keep up.
     fn triggered(&self) -> impl Iterator<Item = usize> {
         let triggered = |&(pool, tried): &(usize, u64)| {
-            let busy = Ratio::pooled(&self.evidence.runs.figure(Part::Pool(pool), "utilization"));
+            let busy = self.evidence.runs.pooled(Part::Pool(pool), "utilization");
             let servers = f64::from(self.evidence.model.pools[pool].servers);
             let traps = self.course.traps.iter().filter(|trap| trap.line.pool == pool);
             let stall = traps.map(|trap| trap.stall).min().unwrap_or_default();

@@ -117,8 +117,7 @@ fn step_wait_bias(evidence: &Evidence, workflow: usize, step: usize) -> f64 {
     let first = evidence.policy.candidates(model, workflow, step)[0];
     let place = Place { workflow, step, candidate: first };
     let Some(line) = place.line(model, evidence.policy) else { return 0.0 };
-    let mean =
-        |part, metric| Ratio::pooled(&evidence.runs.figure(part, metric)).value().unwrap_or(0.0);
+    let mean = |part, metric| evidence.runs.pooled(part, metric).value().unwrap_or(0.0);
     // Other classes at the pool may wait far longer.
     let wait = mean(Part::Pool(line.pool), "wait_mean")
         .min(mean(Part::Workflow(workflow), "latency_mean"));

@@ -11,7 +11,6 @@ use crate::engine::Time;
 use crate::model::{Distribution, Model, Replicas};
 use crate::policy::Policy;
 use crate::sim::Place;
-use crate::stats::Ratio;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
@@ -50,8 +49,8 @@ impl<'a> PoolWork<'a> {
         pool: usize,
         places: &[Place],
     ) -> Self {
-        let total = |part, metric| Ratio::pooled(&runs.figure(part, metric)).total;
-        let seconds = Ratio::pooled(&runs.figure(Part::Pool(pool), "queue_length_mean")).count;
+        let total = |part, metric| runs.pooled(part, metric).total;
+        let seconds = runs.pooled(Part::Pool(pool), "queue_length_mean").count;
         let mut visits = BTreeMap::new();
         let mut expected = BTreeMap::<(usize, u64, u64), (Work, f64)>::new();
         for &place in places {

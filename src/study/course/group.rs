@@ -1,7 +1,7 @@
 //! A group of workflows, and what kind of run the file asks for it.
 
 use crate::engine::Time;
-use crate::model::{Effect, Experiment, Model, Warmup, Workflow};
+use crate::model::{Effect, Experiment, Model, Workflow};
 
 /// The most instances that a warm-up takes on to wait for a late `start`.
 const BEFORE_START: f64 = 1e6;
@@ -65,8 +65,7 @@ impl<'a> Group<'a> {
 
     /// When the run is over, if the file says so by the clock.
     pub fn fixed_end(&self) -> Time {
-        let warmup =
-            if let Warmup::Fixed(warmup) = self.experiment.warmup { warmup } else { Time::ZERO };
+        let warmup = self.experiment.warmup.given();
         let end = |own: &Workflow| own.start.max(warmup) + own.duration.unwrap_or(Time::NEVER);
         self.workflows()
             .map(end)
