@@ -2,9 +2,11 @@
 //!
 //! After `--`, a number is the count of seeds, and other text picks the rows that have it in their names.
 
+mod bursty;
 mod cases;
 mod exact;
 
+use bursty::Stamps;
 use cases::{Case, Counts, FIGURES};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -12,6 +14,7 @@ use std::time::Instant;
 /// The miss budget of a target that is just beyond the truth, and of one that is clearly met.
 const BEYOND: f64 = 0.99;
 const CLEAR: f64 = 2.0;
+const BURSTY_SEEDS: u64 = 30;
 
 fn all() -> Vec<Case> {
     vec![
@@ -62,6 +65,38 @@ fn broken(case: &Case, seeds: u64, beyond: Counts, clear: Counts) -> Vec<String>
     broken.into_iter().map(|promise: String| format!("{}: {promise}", case.name)).collect()
 }
 
+/// Prints how often `hedge` is met on each kind of server, and returns the promises that are broken.
+fn hedges(seeds: u64) -> Vec<String> {
+    println!(
+        "\n| Server | Stamps | Misses, unhedged | Plans that miss | Of those, met | Met in all |"
+    );
+    println!("|---|---|---|---|---|---|");
+    let (mut missing, mut false_met, mut broken) = (0, 0, Vec::new());
+    for server in bursty::SERVERS {
+        for stamps in [Stamps::Start, Stamps::End] {
+            let counts = server.count(stamps, 0..seeds);
+            println!(
+                "| {} | {stamps:?} | {:.2}% | {} | {} | {} of {seeds} |",
+                server.name,
+                100.0 * counts.unhedged,
+                counts.missing,
+                counts.false_met,
+                counts.met
+            );
+            missing += counts.missing;
+            false_met += counts.false_met;
+            if server.is_independent() && 10 * counts.met < 9 * seeds {
+                broken.push(format!("{}: met in under 90% of the runs", server.name));
+            }
+        }
+    }
+    println!("\nFalse met: {false_met} of {missing} plans that miss.");
+    if 20 * false_met > missing {
+        broken.push("a hedge that misses is met in over 5% of the runs".into());
+    }
+    broken
+}
+
 fn main() -> ExitCode {
     let arguments: Vec<String> =
         std::env::args().skip(1).filter(|one| !one.starts_with('-')).collect();
@@ -103,6 +138,9 @@ fn main() -> ExitCode {
         "\nFalse met: {false_met} of {runs} runs. It took {:.0} s.",
         began.elapsed().as_secs_f64()
     );
+    if "bursty".contains(wanted) {
+        failures.extend(hedges(seeds.min(BURSTY_SEEDS)));
+    }
     if 20 * false_met > runs {
         failures.push("a target beyond the truth is met in over 5% of all runs".into());
     }

@@ -289,6 +289,15 @@ pub(super) struct ReadingArgs {
     /// The column that says how a call ended, or `none`
     #[arg(long, value_name = "COLUMN")]
     outcome_column: Option<String>,
+    /// The column that says when a call began, or `none`
+    #[arg(long, value_name = "COLUMN")]
+    start_column: Option<String>,
+    /// Or the column that says when it ended
+    #[arg(long, value_name = "COLUMN", conflicts_with = "start_column")]
+    end_column: Option<String>,
+    /// The column that says who called, or `none`
+    #[arg(long, value_name = "COLUMN")]
+    caller_column: Option<String>,
     /// The failed calls that the file leaves out or does not mark, as hey's and ab's do
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=1_000_000_000_000))]
     failures: Option<u64>,
@@ -299,9 +308,16 @@ pub(super) struct ReadingArgs {
 
 impl ReadingArgs {
     pub fn reading(&self) -> Reading {
-        let [column, label_column, outcome_column] =
-            [&self.column, &self.label_column, &self.outcome_column].map(Option::clone);
-        Reading { unit: self.unit, column, label_column, outcome_column, failures: self.failures }
+        Reading {
+            unit: self.unit,
+            column: self.column.clone(),
+            label_column: self.label_column.clone(),
+            outcome_column: self.outcome_column.clone(),
+            start_column: self.start_column.clone(),
+            end_column: self.end_column.clone(),
+            caller_column: self.caller_column.clone(),
+            failures: self.failures,
+        }
     }
 
     pub fn timeout(&self) -> Time {
@@ -315,17 +331,17 @@ impl ReadingArgs {
             .into_iter()
             .find(|name| Reading::parse_unit(name).ok() == self.unit)
             .map(String::from);
-        let values = [
-            unit,
-            self.column.clone(),
-            self.label_column.clone(),
-            self.outcome_column.clone(),
-            self.timeout.map(|time| time.secs().to_string()),
+        let keys = [
+            ("unit", unit),
+            ("column", self.column.clone()),
+            ("label_column", self.label_column.clone()),
+            ("outcome_column", self.outcome_column.clone()),
+            ("start_column", self.start_column.clone()),
+            ("end_column", self.end_column.clone()),
+            ("caller_column", self.caller_column.clone()),
+            ("timeout", self.timeout.map(|time| time.secs().to_string())),
         ];
-        ["unit", "column", "label_column", "outcome_column", "timeout"]
-            .into_iter()
-            .zip(values)
-            .filter_map(|(key, value)| Some((key, value?)))
+        keys.into_iter().filter_map(|(key, value)| Some((key, value?)))
     }
 }
 
@@ -351,7 +367,7 @@ impl ClientArgs {
 
 /// Reads the name of a kind of client.
 pub(super) fn target() -> impl TypedValueParser<Value = Target> {
-    const ALL: [Target; 3] = [Target::Grpc, Target::Envoy, Target::Json];
-    PossibleValuesParser::new(ALL.map(Target::name))
-        .try_map(|name| ALL.into_iter().find(|one| one.name() == name).ok_or("it is unknown"))
+    PossibleValuesParser::new(Target::ALL.map(Target::name)).try_map(|name| {
+        Target::ALL.into_iter().find(|one| one.name() == name).ok_or("it is unknown")
+    })
 }

@@ -3,10 +3,12 @@
 use super::args::{ClientArgs, ReadingArgs};
 use super::job::{announce, simulate};
 use super::{Failure, say};
-use crate::data::{Latencies, parse_duration, parse_share};
+use crate::data::{Latencies, LatencySummary, parse_duration, parse_share};
 use crate::engine::Time;
 use crate::plan::Target;
-use crate::report::{Folder, Report, configuration, file_name, latency_table, write_file};
+use crate::report::{
+    Advice, Folder, Report, configuration, file_name, latency_table, printable, write_file,
+};
 use crate::scenario::{Scenario, unknown};
 use crate::stats::Verdict;
 use crate::study::Settings;
@@ -36,9 +38,9 @@ pub(super) struct HedgeArgs {
     /// What to plan for, in a file with several labels; `all` pools them
     #[arg(long)]
     label: Option<String>,
-    /// The share of slow requests that would be as slow on any try
-    #[arg(long, value_name = "SHARE", default_value = "0", value_parser = parse_share)]
-    persistence: f64,
+    /// The share of slow requests that would be as slow on any try; a file without times needs it
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    persistence: Option<f64>,
     /// The most calls for one request, the first included
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=11))]
     max_attempts: u32,
@@ -66,7 +68,23 @@ pub(super) struct HedgeArgs {
     no_charts: bool,
 }
 
+/// What the plan may do.
+#[derive(Clone, Copy)]
+enum Freedom {
+    NoHedge,
+    OneDelay,
+    OwnOffsets,
+}
+
 impl HedgeArgs {
+    /// Offsets of their own are planned by formulas for independent calls, and no client can follow them.
+    fn freedom(&self, latencies: &Latencies, label: &str) -> Freedom {
+        let is_free = matches!(self.export, None | Some(Target::Json))
+            && self.persistence.is_none_or(|share| share == 0.0)
+            && latencies.is_plain(label);
+        if is_free { Freedom::OwnOffsets } else { Freedom::OneDelay }
+    }
+
     /// Pooling unlike calls would let a slow one draw a quick one's time, so that is never the default.
     fn label<'a>(&'a self, latencies: &'a Latencies) -> Result<&'a str, String> {
         let mut labels = latencies.labels();
@@ -83,7 +101,8 @@ impl HedgeArgs {
         }
     }
 
-    fn text(&self, label: &str) -> Result<String, Failure> {
+    /// The scenario, with this `freedom` for its second policy.
+    fn text(&self, label: &str, freedom: Freedom) -> Result<String, Failure> {
         let quoted = |text: &str| toml::Value::from(text).to_string();
         let (path, name) = (
             std::path::absolute(&self.latencies)?,
@@ -107,25 +126,43 @@ impl HedgeArgs {
         } else {
             u32::MAX
         });
-        let (copies, invoke) = match self.export {
-            None | Some(Target::Json) if self.persistence == 0.0 => {
-                (self.max_attempts, "\"staggered\"".into())
-            }
-            _ => (1, format!("{{ hedge = {{ count = {extra} }} }}")),
+        let (copies, invoke) = match freedom {
+            Freedom::NoHedge => (1, "\"first\"".into()),
+            Freedom::OwnOffsets => (self.max_attempts, "\"staggered\"".into()),
+            Freedom::OneDelay => (1, format!("{{ hedge = {{ count = {extra} }} }}")),
         };
         let services = vec![quoted(&format!("measured/{label}")); copies as usize].join(", ");
         let instances = (60.0 / (1.0 - self.target)).clamp(6e4, 1e7).round();
+        let persistence = match self.persistence {
+            Some(share) => format!("persistence = {share}"),
+            None => "# persistence = 0.02".into(),
+        };
         write!(
             text,
-            "\n[activities.call]\nservices = [{services}]\npersistence = {}   # the share of slow requests that would be as slow on any try\n\n\
+            "\n[activities.call]\nservices = [{services}]\n{persistence}   # the share of slow requests that would be as slow on any try\n\n\
              [workflows.request]\nflow = \"call\"\ninstances = {instances}\ndeadline = {}\ntarget = {}\n\n\
              [policies.today]\n\n[policies.hedged]\ninvoke = {invoke}\nlosers = \"abort\"\n",
-            self.persistence,
             self.deadline.secs(),
             self.target
         )?;
         Ok(text)
     }
+}
+
+/// The records, and those that failed.
+fn counts(summary: &LatencySummary) -> String {
+    let percent = |count: u64| 100.0 * count as f64 / summary.records as f64;
+    let mut text = format!("{} records", summary.records);
+    if summary.no_reply > 0 {
+        text += &format!("; {:.2}% have no reply", percent(summary.no_reply));
+    }
+    if summary.refused > 0 {
+        text += &format!(
+            ", and {:.2}% failed in a way that no client repeats",
+            percent(summary.refused)
+        );
+    }
+    text
 }
 
 pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
@@ -139,9 +176,15 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
     }
     let latencies = Arc::new(Latencies::read(&args.latencies, &args.reading.reading())?);
     let label = args.label(&latencies)?;
-    let text = args.text(label)?;
-    let mut scenario =
-        Scenario::with_latencies(&text, Path::new(&format!("{name}.toml")), latencies.clone())?;
+    let load = |text: &str| {
+        Scenario::with_latencies(text, Path::new(&format!("{name}.toml")), latencies.clone())
+    };
+    let mut text = args.text(label, args.freedom(&latencies, label))?;
+    let mut scenario = load(&text)?;
+    if Advice::needs_no_hedge(&scenario.points[0].experiment.model) {
+        text = args.text(label, Freedom::NoHedge)?;
+        scenario = load(&text)?;
+    }
     let (points, model) =
         (simulate(&mut scenario, Settings::default())?, &scenario.points[0].experiment.model);
     let report = Report::new(&scenario, &points);
@@ -180,23 +223,24 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
         .iter()
         .try_for_each(|path| write_file(path, |file| file.write_all(text.as_bytes())))?;
 
-    let recorded = model.services[0].time.recorded().ok_or("nothing was read")?;
-    let lost = recorded.responses.len() - recorded.responses.partition_point(|one| one.replies());
+    let summary = latencies.summary(label, args.reading.timeout());
     if args.json {
         let config = exported.as_ref().map(|exported| &exported.1);
         say(format_args!(
             "{:#}\n",
-            json!({ "format": latencies.format, "label": label, "records": recorded.measured, "taken": latencies.taken, "advice": advice, "configuration": config })
+            json!({ "format": latencies.format, "label": label, "records": summary.records, "taken": latencies.taken, "advice": advice, "configuration": config })
         ));
     } else {
-        let lost = if lost > 0 {
-            format!("; {:.2}% have no reply", 100.0 * lost as f64 / recorded.responses.len() as f64)
-        } else {
-            String::new()
-        };
+        let read = format!(
+            "{} ({}, label {label}): {}",
+            scenario.title,
+            latencies.format,
+            counts(&summary)
+        );
         say(format_args!(
-            "{} ({}, label {label}): {} records{lost}\n{}\n\n{advice}",
-            scenario.title, latencies.format, recorded.measured, latencies.taken
+            "{}\n{}\n\n{advice}",
+            printable(&read),
+            printable(&latencies.taken.to_string())
         ));
         match &exported {
             Some((target, config)) => {

@@ -22,7 +22,7 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut offset = 0;
     std::iter::from_fn(move || {
         let (start, rest) = (offset, text.get(offset..).filter(|rest| !rest.is_empty())?);
-        let line = &rest[..rest.find(['\n', '\r']).unwrap_or(rest.len())];
+        let line = &rest[..memchr::memchr2(b'\n', b'\r', rest.as_bytes()).unwrap_or(rest.len())];
         offset += line.len() + 1 + usize::from(rest[line.len()..].starts_with("\r\n"));
         Some((start, line))
     })

@@ -1,6 +1,7 @@
 //! Files in: response-time traces, measured latencies, arrival times and service registries.
 
 mod arrivals;
+mod clock;
 mod dates;
 mod dialect;
 mod latency;

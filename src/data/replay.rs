@@ -150,10 +150,9 @@ impl Trace {
             holdout.rule(all.clone()).map(|rule| all.map(rule).collect::<Arc<[bool]>>())
         });
         let recorded = |(responses, measured, own): Responses| Recorded {
-            data: index,
-            responses,
             measured,
             held_out: own.or(joint.clone()),
+            ..Recorded::new(index, responses)
         };
         Ok(Replay { data, services: responses.into_iter().map(recorded).collect() })
     }

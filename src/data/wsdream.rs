@@ -179,7 +179,7 @@ impl Parser {
             None if dialect.width == 4 => Layout::Records,
             None => {
                 return Err(
-                    "expected `user service slice seconds`, or a matrix of users by services"
+                    "it is no trace of `user service slice seconds`, nor a matrix of users by services, and no heading speaks of latency; if a column holds that, name or number it as `--column`, or as `column` in a scenario"
                         .into(),
                 );
             }

@@ -64,11 +64,24 @@ impl Model {
             }
             let measured = (recorded.measured * responses.len()).div_ceil(marks.len());
             service.time = Distribution::Trace(Arc::new(Recorded {
-                data,
-                responses,
                 measured,
-                held_out: None,
+                log: recorded.log.as_ref().map(|log| Arc::new(log.half(wanted))),
+                worst: recorded.worst,
+                ..Recorded::new(data, responses)
             }));
+        }
+        Some(model)
+    }
+
+    /// The model with each call of a histogram at the bottom of its bucket; `None` if it has no histogram.
+    pub fn at_lower_edges(&self) -> Option<Model> {
+        let lower = |time: &Distribution| time.recorded()?.lower_edges.clone();
+        self.services.iter().find_map(|service| lower(&service.time))?;
+        let mut model = self.clone();
+        for service in &mut model.services {
+            if let Some(recorded) = lower(&service.time) {
+                service.time = Distribution::Trace(recorded);
+            }
         }
         Some(model)
     }

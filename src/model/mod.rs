@@ -4,6 +4,7 @@
 //! that was built in code; one that was read from a scenario is already valid.
 
 mod arrivals;
+mod call_log;
 mod client;
 mod deadlines;
 mod disruption;
@@ -22,6 +23,7 @@ mod validate;
 mod validate_experiment;
 
 pub use arrivals::{Arrivals, RateStep};
+pub use call_log::{CallLog, Chronology, Ending, LogClock, LoggedCall};
 pub use client::{Budget, Client, Delay, Hedge, Replicas, Retry};
 pub use deadlines::{Allocation, DeadlineSettings, Removal, Slack, Soft};
 pub use disruption::{Disruption, Effect, Outage, Pace};
@@ -157,6 +159,17 @@ impl Service {
         };
         (time, scale, failure + self.error * (1.0 - failure))
     }
+
+    /// Whether some of its records are errors that no client repeats.
+    pub fn has_refusals(&self) -> bool {
+        self.time.recorded().is_some_and(|recorded| recorded.worst == Ending::Refusal)
+    }
+
+    /// Whether a call can end in an error that its caller is told of.
+    pub fn can_err(&self) -> bool {
+        self.error > 0.0
+            || self.time.recorded().is_some_and(|recorded| recorded.worst >= Ending::Error)
+    }
 }
 
 /// A piece of work that any one of several services can do.
@@ -173,8 +186,9 @@ pub struct Activity {
     pub escalation: Option<f64>,
     /// A factor on the times of its services, for work that is longer or shorter than usual.
     pub scale: f64,
-    /// The share of visits whose slowness is their own: all their calls take the same draw.
-    pub persistence: f64,
+    /// The share of visits whose slowness is their own: all their calls take the same draw. Where it is
+    /// not given it is 0, and no verdict on measured latencies rests on that.
+    pub persistence: Option<f64>,
     /// Whether it only stands for time in transit. Its visits then count as no calls and no work.
     pub transit: bool,
 }
@@ -188,7 +202,7 @@ impl Activity {
             compensation: 0.0,
             escalation: None,
             scale: 1.0,
-            persistence: 0.0,
+            persistence: None,
             transit: false,
         }
     }
@@ -307,6 +321,14 @@ impl Model {
     /// Whether instances of `workflow` can delay each other, which makes them correlated.
     pub fn queues(&self, workflow: &Workflow) -> bool {
         !workflow.arrivals.is_alone() && self.services_of(workflow).any(|s| s.pool.is_some())
+    }
+
+    /// Whether the calls of an instance of `workflow` take records that belong together: by context, by
+    /// time or by caller.
+    pub fn samples_jointly(&self, workflow: &Workflow) -> bool {
+        let mut logs =
+            self.services_of(workflow).filter_map(|service| service.time.recorded()?.log.as_ref());
+        self.contexts_of(workflow).is_some() || logs.any(|log| log.ties_calls())
     }
 
     /// The first data set from which an instance of `workflow` draws a context.

@@ -1,5 +1,6 @@
 //! Trace records, ready to replay.
 
+use super::{CallLog, Ending};
 use crate::engine::Time;
 use std::ops::Range;
 use std::sync::Arc;
@@ -50,6 +51,27 @@ pub struct Recorded {
     pub measured: usize,
     /// Which of them are kept from planning, if the trace is split. Neither half is empty.
     pub held_out: Option<Arc<[bool]>>,
+    /// The same records as measured calls, where their order or their errors matter.
+    pub log: Option<Arc<CallLog>>,
+    /// The worst way in which a call of the log ends.
+    pub worst: Ending,
+    /// For a histogram, whose calls stand at the tops of their buckets: the same at the bottoms.
+    pub lower_edges: Option<Arc<Recorded>>,
+}
+
+impl Recorded {
+    /// Plain `responses` of data set number `data`, all measured and none held out.
+    pub fn new(data: usize, responses: Arc<[Response]>) -> Recorded {
+        Recorded {
+            data,
+            measured: responses.len(),
+            responses,
+            held_out: None,
+            log: None,
+            worst: Ending::Reply,
+            lower_edges: None,
+        }
+    }
 }
 
 /// Who called, and when.
@@ -119,8 +141,8 @@ pub struct DataSet {
     pub contexts: Option<Arc<Contexts>>,
     /// Whom a verdict covers.
     pub holdout: Holdout,
-    /// Whether its records say nothing of who called.
-    pub anonymous: bool,
+    /// Whether it is a file of measured latencies.
+    pub latencies: bool,
     /// Why it may have failures that count as successes or not at all, and what would settle that.
     pub unread: Option<String>,
     /// Whether the trace says that it was generated rather than measured.

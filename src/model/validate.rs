@@ -109,7 +109,7 @@ impl Model {
             check.price("compensation", activity.compensation);
             check.scale(activity.scale);
             check.require(
-                (0.0..=1.0).contains(&activity.persistence),
+                activity.persistence.is_none_or(|share| (0.0..=1.0).contains(&share)),
                 "persistence",
                 "must be from 0 to 1",
             );

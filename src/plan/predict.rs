@@ -46,7 +46,7 @@ impl Caveats {
         let services = || model.services_of(workflow);
         let cycles = services().any(|service| matches!(service.time, Distribution::Cycle(_)));
         Caveats {
-            dependent: model.contexts_of(workflow).is_some()
+            dependent: model.samples_jointly(workflow)
                 || cycles && services().nth(1).is_some()
                 || errs_or_persists(model, workflow),
             waits: services().any(|service| service.pool.is_some()),
@@ -88,8 +88,8 @@ pub(super) fn reacts(model: &Model, workflow: &Workflow, policy: &Policy) -> boo
 }
 
 fn errs_or_persists(model: &Model, workflow: &Workflow) -> bool {
-    workflow.steps().iter().any(|&activity| model.activities[activity].persistence > 0.0)
-        || model.services_of(workflow).any(|service| service.error > 0.0)
+    workflow.steps().iter().any(|&activity| model.activities[activity].persistence > Some(0.0))
+        || model.services_of(workflow).any(|service| service.can_err())
 }
 
 /// The chance of being on time under each step's `schedule`, and whether it is a lower bound.

@@ -20,6 +20,9 @@ pub enum Target {
 }
 
 impl Target {
+    /// Every kind of client.
+    pub const ALL: [Target; 3] = [Target::Grpc, Target::Envoy, Target::Json];
+
     /// The name of its file.
     pub fn file(self) -> &'static str {
         ["grpc.json", "envoy.json", "plan.json"][self as usize]

@@ -6,12 +6,14 @@ use super::invocation::Planner;
 use super::{Caveats, Prediction, StepPlan, WorkflowPlan, trial};
 use crate::analysis::Candidates;
 use crate::engine::Time;
-use crate::model::{Delay, Distribution, Hedge, Losers, Model, Workflow};
+use crate::model::{Delay, Distribution, Hedge, Losers, Model, Service, Workflow};
 use crate::policy::{Invocation, Policy, Schedule};
 
 /// The delays that are tried from the longest down, and the halvings that follow, by formula and by trial.
 const SCAN: u32 = 8;
-const HALVINGS: [u32; 2] = [30, 5];
+const HALVINGS: [u32; 2] = [30, 4];
+/// The least share of the cost that is worth a further call in the schedule, or a further trial.
+const WORTH_SAVING: f64 = 1e-3;
 /// The longest delay in a flow of several steps leaves this share of the first calls unanswered.
 const RAREST: f64 = 1e-5;
 
@@ -31,6 +33,8 @@ struct Step {
     all: Candidates,
     listed: Vec<usize>,
     plan: Result<Hedge, Schedule>,
+    /// The shortest delay that its records can speak for.
+    least_delay: Time,
 }
 
 struct Uniform<'a> {
@@ -60,17 +64,25 @@ impl Uniform<'_> {
                         .quantile(1.0 - RAREST.powf(patience))
                         .min(deadline),
                 };
-                schedule(&step.listed, count.min(most), tick * (wait.0 / tick.0).max(1))
+                let least = step.least_delay.0.div_ceil(tick.0).max(1);
+                schedule(&step.listed, count.min(most), tick * (wait.0 / tick.0).max(least))
             }
             Err(ref given) => given.clone(),
         };
         self.steps.iter().map(one).collect()
     }
 
+    /// The calls of one visit to each step, if they were independent.
+    fn rough_calls(&self, schedules: &[Schedule]) -> f64 {
+        let calls = |(step, own): (&Step, &Schedule)| step.all.starts(own).iter().sum::<f64>();
+        self.steps.iter().zip(schedules).map(calls).sum()
+    }
+
     fn judge(&self, schedules: Vec<Schedule>, aim: f64) -> Tried<(Vec<Schedule>, Prediction)> {
         let (miss, margin, calls, cost) = if self.exact {
-            let (all, persistence) =
-                (&self.steps[0].all, self.model.activities[self.workflow.steps()[0]].persistence);
+            let all = &self.steps[0].all;
+            let activity = &self.model.activities[self.workflow.steps()[0]];
+            let persistence = activity.persistence.unwrap_or(0.0);
             let (schedule, deadline) = (&schedules[0], self.workflow.deadline.unwrap_or_default());
             let (expected, first) = (
                 all.expected(schedule, self.base.losers),
@@ -86,15 +98,23 @@ impl Uniform<'_> {
             let miss = mix(first.law.late(deadline), all.waiting(schedule, deadline));
             (miss, 0.0, mix(stuck, expected.calls), mix(stuck * first.cost, expected.cost))
         } else {
-            let invocations = schedules.iter().cloned().map(Invocation::Fixed).collect();
-            let figures = trial::alone(
-                self.model,
-                self.workflow,
-                invocations,
-                self.base,
-                aim * 3.0,
-                self.seed,
-            );
+            let invocations: Vec<_> = schedules.iter().cloned().map(Invocation::Fixed).collect();
+            let trial = |rate: f64| {
+                trial::alone(
+                    self.model,
+                    self.workflow,
+                    invocations.clone(),
+                    self.base,
+                    rate,
+                    self.seed,
+                )
+            };
+            // Most plans are far from the aim, which a short trial shows.
+            let mut short = [60.0, 15.0].into_iter().map(|factor| trial(aim * factor));
+            let clear = short.find(|short| {
+                short.miss - short.margin > aim || short.miss + 2.0 * short.margin < aim
+            });
+            let figures = clear.unwrap_or_else(|| trial(aim * 4.0));
             (figures.miss, figures.margin, figures.calls, figures.cost)
         };
         let prediction = Prediction::new(miss, calls, cost);
@@ -104,7 +124,7 @@ impl Uniform<'_> {
         Tried {
             plan: (schedules, prediction),
             miss: miss + margin,
-            cost: cost * (1.0 + 1e-3 * extra),
+            cost: cost * (1.0 + WORTH_SAVING * extra),
         }
     }
 
@@ -130,14 +150,22 @@ impl Uniform<'_> {
         let surest = attempt(most, 0.0);
         let aim = Aim::relaxed(aim, limit, surest.miss);
         let mut best = attempt(0, 0.0).better(surest, aim);
-        let settled = best.miss > aim
-            || best
-                .plan
-                .0
-                .iter()
-                .zip(&self.steps)
-                .all(|(own, step)| step.plan.is_err() || own.attempts().len() == 1);
+        // More calls meet more of the errors that end a visit, so the most are not always the surest.
+        let errs = self.model.services_of(self.workflow).any(Service::has_refusals);
+        let settled = best.miss > aim && !errs
+            || best.miss <= aim
+                && best
+                    .plan
+                    .0
+                    .iter()
+                    .zip(&self.steps)
+                    .all(|(own, step)| step.plan.is_err() || own.attempts().len() == 1);
         for count in (1..=most).filter(|_| !settled) {
+            // Trials are dear, and once a further call has saved nothing, more will not.
+            let extra = best.plan.0.iter().map(|own| own.attempts().len() - 1).max().unwrap_or(0);
+            if !self.exact && best.miss <= aim && extra + 1 < count as usize {
+                break;
+            }
             let mut meets = |patience: f64| {
                 let tried = attempt(count, patience);
                 let meets = tried.miss <= aim;
@@ -154,6 +182,10 @@ impl Uniform<'_> {
             };
             let mut ends = (found, found + step);
             for _ in 0..HALVINGS[usize::from(!self.exact)] {
+                let calls = |patience| self.rough_calls(&self.schedules(count, patience, lone));
+                if !self.exact && calls(ends.0) < calls(ends.1) * (1.0 + WORTH_SAVING) {
+                    break;
+                }
                 let middle = f64::midpoint(ends.0, ends.1);
                 *if meets(middle) { &mut ends.0 } else { &mut ends.1 } = middle;
             }
@@ -163,6 +195,15 @@ impl Uniform<'_> {
 }
 
 impl Planner<'_> {
+    /// A hedge that leaves before the next record would be credited with that record's later start.
+    /// Records that are too sparse for any delay set no limit.
+    fn least_delay(&self, workflow: &Workflow, activity: usize) -> Time {
+        let services = self.model.activities[activity].services.iter();
+        let clocks = services.filter_map(|&service| self.model.log_of(service)?.clock());
+        let least = clocks.map(|clock| clock.resolution * 2).max().unwrap_or_default();
+        if least * 2 < workflow.deadline.unwrap_or_default() { least } else { Time::ZERO }
+    }
+
     pub fn plan_uniform(&self, workflow: &Workflow, aim: Aim, policy: &mut Policy) -> WorkflowPlan {
         let step = |(step, &activity): (usize, &usize)| Step {
             all: Candidates::new(self.model, &self.model.activities[activity], Time::ZERO),
@@ -172,6 +213,7 @@ impl Planner<'_> {
                 .invoke_of(activity)
                 .planned_hedge()
                 .ok_or_else(|| self.given(workflow, step)),
+            least_delay: self.least_delay(workflow, activity),
         };
         let (steps, caveats): (Vec<_>, _) = (
             workflow.steps().iter().enumerate().map(step).collect(),
@@ -185,9 +227,9 @@ impl Planner<'_> {
             );
             own.services.len() == 1
                 && policy.rules(activity).is_none()
-                && service.error == 0.0
+                && !service.can_err()
                 && (own.compensation_of(service) == 0.0 || policy.losers == Losers::Abort)
-                && self.model.contexts_of(workflow).is_none()
+                && !self.model.samples_jointly(workflow)
         };
         let exact = workflow.flow().visits() == [1.0]
             && (!caveats.dependent || persists(&workflow.steps()[0]))

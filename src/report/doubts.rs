@@ -1,9 +1,9 @@
 //! What a reader must know about how far a policy's runs can be trusted.
 
-use super::text::grouped;
+use super::text::{grouped, percent};
 use crate::engine::Time;
 use crate::model::{Experiment, limits};
-use crate::study::{Length, PolicyResult, Scope, Untrusted};
+use crate::study::{Drift, Length, PolicyResult, Scope, Untrusted};
 use indexmap::{IndexMap, IndexSet};
 
 /// How long a workflow was run, where the study chose that, as items of a list.
@@ -11,6 +11,14 @@ pub(super) fn chosen_length(length: Length) -> Vec<String> {
     let duration = length.duration.map(|seconds| format!("run for {}", Time::from_secs(seconds)));
     let capped = length.capped.then(|| "as long as a default run may be".into());
     duration.into_iter().chain(capped).collect()
+}
+
+pub(super) fn drifts(Drift { earlier, later }: Drift) -> String {
+    format!(
+        "the earlier records give {} on time and the later {}, a drift beyond chance",
+        percent(earlier),
+        percent(later)
+    )
 }
 
 /// Notes on the pools and the verdicts of `policy`, each without its full stop.
@@ -56,6 +64,9 @@ pub(super) fn notes(experiment: &Experiment, policy: &PolicyResult) -> Vec<Strin
                 "The verdict on {} is {}: {reason}",
                 judged.workflow, judged.verdict
             ));
+        }
+        if let Some(drift) = judged.drift {
+            notes.push(format!("For {}, {}", judged.workflow, drifts(drift)));
         }
     }
     for workflow in

@@ -1,6 +1,7 @@
 //! Writes results whole or not at all, and never over a file that is not ours.
 
 use crate::data::digest;
+use crate::plan::Target;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,8 +15,11 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const BUILD: &str = env!("SLACKLINE_BUILD");
 
 const MANIFEST: &str = "manifest.json";
-/// Files that users carry on from. Only the command that wrote one replaces it, and none deletes it.
-const KEEPSAKES: [&str; 4] = ["scenario.toml", "grpc.json", "envoy.json", "plan.json"];
+
+/// Whether users carry on from a file. Only the command that wrote one replaces it, and none deletes it.
+fn is_keepsake(name: &str) -> bool {
+    name == "scenario.toml" || Target::ALL.iter().any(|target| target.file() == name)
+}
 
 /// Something could not be written.
 #[derive(Debug, thiserror::Error)]
@@ -191,7 +195,7 @@ impl Folder {
                 again && same_command || self.files.get(*name).is_some_and(|new| **listed == **new);
             let is_input =
                 self.path.join(name).canonicalize().is_ok_and(|path| inputs.contains(&path));
-            !is_input && (replaced || !KEEPSAKES.contains(&name.as_str()))
+            !is_input && (replaced || !is_keepsake(name))
         };
         files
             .iter()

@@ -82,5 +82,5 @@ pub fn load_table(scenario: &Scenario, policies: &[Vec<(String, Policy)>]) -> St
             )
         );
     }
-    model.data.iter().fold(text, |text, data| format!("{text}\n{}\n", describe_data(data)))
+    describe_data(model).iter().fold(text, |text, data| format!("{text}\n{data}\n"))
 }

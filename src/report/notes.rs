@@ -2,7 +2,7 @@
 
 use super::text::{counted, grouped, percent};
 use super::{Report, bindings, doubts, over_time, plans, tradeoff};
-use crate::model::{Allocation, DataSet};
+use crate::model::{Allocation, DataSet, Model, Recorded};
 use crate::scenario::Scenario;
 use crate::sim::Outcome;
 use crate::study::Basis;
@@ -54,7 +54,7 @@ impl Report<'_> {
                         plans::shortfall(
                             workflow,
                             plan,
-                            experiment.model.contexts_of(workflow).is_some(),
+                            experiment.model.samples_jointly(workflow),
                         ),
                         bindings::breach(workflow, plan),
                     ]
@@ -151,7 +151,7 @@ impl Report<'_> {
                         format!("{whose} verdict on {} covers {}.", judged.workflow, judged.scope())
                     }),
             );
-            plain.extend(experiment.model.data.iter().map(describe_data));
+            plain.extend(describe_data(&experiment.model));
         }
         let more = notes.len().checked_sub(NOTES + 1).map(|more| {
             format!(
@@ -177,15 +177,45 @@ pub(super) fn placeholders(scenario: &Scenario) -> Option<String> {
         .then(|| format!("{count} left, so the results rest on made-up values{}.", some_of(left)))
 }
 
-pub(super) fn describe_data(data: &DataSet) -> String {
+/// How each data set is replayed.
+pub(super) fn describe_data(model: &Model) -> Vec<String> {
+    let describe = |(index, data): (usize, &DataSet)| {
+        if !data.latencies {
+            return describe_trace(data);
+        }
+        let recorded = model.services.iter().filter_map(|service| service.time.recorded());
+        let ways: IndexSet<String> =
+            recorded.filter(|own| own.data == index).map(|own| replayed(own)).collect();
+        format!("Data set {} is replayed {}.", data.name, Vec::from_iter(ways).join("; or "))
+    };
+    model.data.iter().enumerate().map(describe).collect()
+}
+
+/// How measured latencies are replayed, to follow that word in a sentence.
+pub(super) fn replayed(recorded: &Recorded) -> String {
+    let by_caller = recorded.log.as_ref().is_some_and(|log| log.by_caller);
+    let Some(clock) = recorded.log.as_ref().and_then(|log| log.clock()) else {
+        return if by_caller {
+            "by caller, without times"
+        } else {
+            "as independent draws, without times"
+        }
+        .into();
+    };
+    let mut text = format!(
+        "by {}, with its stamps as the {} of calls",
+        if by_caller { "caller and time" } else { "time" },
+        if clock.stamps_are_ends { "ends" } else { "starts" }
+    );
+    if clock.opened {
+        text += ", and for arrivals that do not wait: it is from a closed loop, which sent little while the server was slow";
+    }
+    text
+}
+
+fn describe_trace(data: &DataSet) -> String {
     let kind = if data.synthetic { " is synthetic, and" } else { "" };
     let Some(contexts) = &data.contexts else {
-        if data.anonymous {
-            return format!(
-                "Data set {} cannot show whether a slow request would be slow again; an activity's `persistence` says so.",
-                data.name
-            );
-        }
         return format!(
             "Data set {}{kind} is sampled independently, which hides callers who find every service slow.",
             data.name

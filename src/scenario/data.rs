@@ -123,7 +123,16 @@ pub(super) struct Source<'a> {
 }
 
 pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
-    const READING: [&str; 5] = ["unit", "column", "label_column", "outcome_column", "failures"];
+    const READING: [&str; 8] = [
+        "unit",
+        "column",
+        "label_column",
+        "outcome_column",
+        "start_column",
+        "end_column",
+        "caller_column",
+        "failures",
+    ];
     let table = field.table(
         &[
             &["path", "synthetic", "format", "sampling", "missing", "timeout", "holdout"],
@@ -134,12 +143,21 @@ pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
     let formats =
         [("records", Some(Layout::Records)), ("matrix", Some(Layout::Matrix)), ("latencies", None)];
     let format = table.get("format").and_then(|field| field.word(&formats));
-    let [_, column, label_column, outcome_column, _] =
+    let [_, column, label_column, outcome_column, start_column, end_column, caller_column, _] =
         READING.map(|key| table.get(key).map(|field| field.node.plain()));
     let unit = table.get("unit").and_then(unit);
     let failures = table.get("failures").and_then(|field| field.whole(0..=1_000_000_000_000));
-    let (reading, mut trace, mut latencies) =
-        (Reading { unit, column, label_column, outcome_column, failures }, None, None);
+    let reading = Reading {
+        unit,
+        column,
+        label_column,
+        outcome_column,
+        start_column,
+        end_column,
+        caller_column,
+        failures,
+    };
+    let (mut trace, mut latencies) = (None, None);
     // A path wins over `synthetic`, so that `--set data.NAME.path=...` swaps real data in.
     match table.get("path").or_else(|| table.one_of(&["path", "synthetic"])) {
         Some(given) if given.key == "path" => {
@@ -180,12 +198,11 @@ pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
         true => Some(Holdout::None),
         false => f.word(&[("later", Holdout::Later), ("users", Holdout::Users)]),
     });
-    let about_users = [("sampling", "joint"), ("holdout", "users")]
-        .into_iter()
-        .filter_map(|(key, word)| table.get(key).filter(|field| field.is(word)));
-    about_users
-        .filter(|_| source.latencies.is_some())
-        .for_each(|field| field.fail_here("a file of latencies does not say who called"));
+    if let Some(field) = table.get("holdout").filter(|field| field.is("users"))
+        && source.latencies.is_some()
+    {
+        field.fail_here("a file of latencies is split by time; write `\"later\"`");
+    }
     source
 }
 

@@ -197,7 +197,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         });
         let mut activity = Activity::new(name, Vec::new());
         activity.escalation = table.get("escalation_cost").and_then(Field::number);
-        table.set(&mut activity.persistence, "persistence", Field::share);
+        activity.persistence = table.get("persistence").and_then(Field::share);
         table.set(&mut activity.scale, "scale", Field::positive);
         table.set(&mut activity.compensation, "compensation", Field::number);
         let (services, drawn) = services.unwrap_or_default();
@@ -435,6 +435,7 @@ impl<'a, 'f> Parts<'a, 'f> {
                 {
                     let recorded = latencies.replay(
                         label,
+                        source.sampling,
                         source.timeout.from,
                         source.holdout,
                         self.model.data.len(),
@@ -444,7 +445,7 @@ impl<'a, 'f> Parts<'a, 'f> {
                 self.model.data.push(DataSet {
                     name: (*name).into(),
                     holdout: source.holdout,
-                    anonymous: true,
+                    latencies: true,
                     unread: latencies.unread.clone(),
                     ..DataSet::default()
                 });

@@ -195,7 +195,7 @@ fn definitions() -> Value {
 pub fn schema() -> Value {
     let servers = "servers:number agents:number waiting_room:number";
     let data = table(
-        "path:text timeout:optional_duration unit:text column:column label_column:column outcome_column:column failures:number",
+        "path:text timeout:optional_duration unit:text column:column label_column:column outcome_column:column start_column:column end_column:column caller_column:column failures:number",
         [
             ("synthetic", plain("users:number services:number slices:number seed:number")),
             ("format", words("records matrix latencies")),

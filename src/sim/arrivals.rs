@@ -170,7 +170,7 @@ impl<'a> Source<'a> {
     #[inline(always)]
     pub fn think(&self, number: u64) -> Option<Time> {
         let Process::Closed(think) = &self.process else { return None };
-        let draw = Draw { key: self.key.instance(number), number, round: 0 };
+        let draw = Draw::new(self.key.instance(number), number);
         Some(think.sample(draw, &mut draw.stream(Key::new(0))).time())
     }
 

@@ -2,11 +2,12 @@
 
 use super::counters::Phase;
 use super::instance::Outcome;
+use super::player::Trail;
 use super::pool::Links;
 use super::program::{NONE, Program};
 use super::sampler::Draw;
 use crate::engine::{Handle, Time};
-use crate::model::Response;
+use crate::model::{Ending, Response};
 use crate::policy::Schedule;
 
 /// What a call has for the time of its start, while a station has it and before it reaches its pool.
@@ -61,6 +62,7 @@ pub(super) struct Visit<'a> {
     pub hopes: u32,
     /// Whether any call got past a waiting room.
     pub admitted: bool,
+    pub trail: Option<Trail>,
 }
 
 pub(super) struct Call {
@@ -78,8 +80,8 @@ pub(super) struct Call {
     pub limit: Time,
     pub due: Time,
     pub phase: Phase,
-    /// Whether its caller is told when it ends without a reply.
-    pub errs: bool,
+    /// What its caller is told when it ends without a reply.
+    pub ending: Ending,
     pub links: Links,
 }
 
@@ -91,21 +93,23 @@ impl Call {
         candidate: u32,
         rank: u64,
         entered: Time,
+        trail: &mut Option<Trail>,
     ) -> Call {
         let site = &program.sites[(opening.site + candidate) as usize];
+        let (response, ending) = site.respond_after(opening.draw, entered, trail);
         Call {
             visit: Handle::default(),
             waiter: Waiter::NONE,
             site: opening.site + candidate,
             pool: site.pool,
             rank,
-            response: site.respond(opening.draw, entered),
+            response,
             entered,
             started: UNSENT,
             limit: Time::NEVER,
             due: opening.due,
             phase: opening.phase,
-            errs: false,
+            ending,
             links: Links::NONE,
         }
     }

@@ -12,7 +12,7 @@ use super::program::{NONE, Program};
 use super::rank::{Class, Ranks};
 use super::stations::Stations;
 use crate::engine::{Calendar, Handle, Slab, Time, When};
-use crate::model::{Losers, Removal, Response};
+use crate::model::{Ending, Losers, Removal, Response};
 use crate::policy::{Attempt, Schedule};
 
 pub(super) struct Calls<'a> {
@@ -94,6 +94,7 @@ impl<'a> Calls<'a> {
             launched: 0,
             hopes: 0,
             admitted: false,
+            trail: None,
         };
         let visit = self.visits.insert(visit);
         if self.taken_back && self.launched.len() < self.visits.peak() {
@@ -130,7 +131,7 @@ impl<'a> Calls<'a> {
     ) -> (Open, Time) {
         let call = self.calls.insert(Call {
             waiter,
-            ..Call::new(self.program, &opening, candidate, rank, opening.start)
+            ..Call::new(self.program, &opening, candidate, rank, opening.start, &mut None)
         });
         self.stations.note_draw(call, opening.draw);
         let when = Class::Arrival.at(opening.start, rank);
@@ -227,10 +228,11 @@ impl<'a> Calls<'a> {
         let rank = visit.rank | Ranks::attempt(number);
         visit.launched += 1;
         let opening = Opening { draw: visit.opening.draw.repeated(repeat), ..visit.opening };
-        let call = Call::new(self.program, &opening, attempt.candidate as u32, rank, now);
-        let errs = visit.ruled && self.program.sites[call.site as usize].errs(opening.draw);
+        let candidate = attempt.candidate as u32;
+        let call = Call::new(self.program, &opening, candidate, rank, now, &mut visit.trail);
+        let ending = if visit.ruled { call.ending } else { Ending::Silence };
         let replies = call.response.replies() && !self.drops_expired;
-        let call = self.calls.insert(Call { visit: handle, limit, errs, ..call });
+        let call = self.calls.insert(Call { visit: handle, limit, ending, ..call });
         self.stations.note_draw(call, opening.draw);
         if self.taken_back {
             self.launched[handle.index() as usize].push(call);
@@ -272,8 +274,9 @@ impl<'a> Calls<'a> {
         if !self.calls.holds(handle) {
             return None;
         }
-        let Call { visit, waiter, site, response, entered, limit, due, phase, errs, rank, .. } =
-            self.calls[handle.index()];
+        let Call {
+            visit, waiter, site, response, entered, limit, due, phase, ending, rank, ..
+        } = self.calls[handle.index()];
         self.retire(handle.index(), now);
         if waiter.instance != NONE {
             self.counters.at(site, phase).win_if(response.replies(), now - entered);
@@ -287,7 +290,9 @@ impl<'a> Calls<'a> {
             return Some(Closed { site, ..self.close(visit.index(), now, Ok(now)) });
         }
         self.counters.at(site, phase).surplus(response.replies());
-        if wanted && errs {
+        if wanted && ending == Ending::Refusal {
+            return Some(self.close(visit.index(), now, Err((now, Outcome::Failed))));
+        } else if wanted && ending == Ending::Error {
             // Its time-out is void.
             let own = &mut self.visits[visit.index()];
             own.hopes -= 1;

@@ -28,7 +28,7 @@ impl Calls<'_> {
             let step = &program.steps[program.workflows[place.workflow].steps.start + place.step];
             let key = key.with(place.workflow as u64);
             for number in 0..u64::from(count) {
-                let draw = Draw { key: key.instance(number), number, round: 0 };
+                let draw = Draw::new(key.instance(number), number);
                 let opening = Opening {
                     start: Time::ZERO,
                     due: step.deadline,
@@ -36,7 +36,8 @@ impl Calls<'_> {
                     draw,
                     phase: Phase::Neither,
                 };
-                let call = Call::new(program, &opening, place.candidate as u32, 0, Time::ZERO);
+                let call =
+                    Call::new(program, &opening, place.candidate as u32, 0, Time::ZERO, &mut None);
                 let call = self.calls.insert(Call { visit: Handle::NONE, ..call });
                 self.stations.note_draw(call, draw);
                 if self.enter(call.index(), Time::ZERO).is_none() {

@@ -20,7 +20,7 @@ pub(super) fn effort(
     let visits = program.model.workflows[workflow].flow().visits();
     let crowding = 1.0 + (crowd / 8.0).max(1.0).log2() / 4.0;
     let mut total = if graph.apart { 0.5 } else { 2.0 * crowding };
-    if graph.contexts.is_some() || graph.window.is_some() {
+    if graph.contexts.is_some() || !graph.leads.is_empty() || graph.window.is_some() {
         total += 1.0;
     }
     for (number, step) in program.steps[graph.steps.clone()].iter().enumerate() {

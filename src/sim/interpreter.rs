@@ -29,7 +29,7 @@ pub(super) struct Interpreter<'a> {
 #[inline(always)]
 pub(super) fn draw(instance: &Instance, words: &[u64], round: u32) -> Draw {
     let round = if round == NONE { 0 } else { words[instance.words + round as usize] };
-    Draw { key: instance.key, number: instance.number, round }
+    Draw { key: instance.key, number: instance.number, round, arrival: instance.arrival }
 }
 
 impl<'a> Interpreter<'a> {

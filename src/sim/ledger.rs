@@ -34,6 +34,7 @@ impl<'a> Ledger<'a> {
             period: PeriodTally { steps: steps.clone(), ..PeriodTally::default() },
             steps,
             contexts: vec![[0; 2]; contexts],
+            blocks: graph.leads.iter().map(|lead| vec![[0; 2]; lead.log.blocks()]).collect(),
             recoveries: vec![Vec::new(); graph.outages.len()],
             ..WorkflowTally::default()
         };
@@ -46,7 +47,8 @@ impl<'a> Ledger<'a> {
             judges_each: graph.held_up
                 || !graph.outages.is_empty()
                 || graph.judged_before != Time::NEVER
-                || graph.contexts.is_some(),
+                || graph.contexts.is_some()
+                || !graph.leads.is_empty(),
             departed: 0,
             sunk: 0,
         }
@@ -162,6 +164,11 @@ impl<'a> Ledger<'a> {
             let [runs, misses] = &mut self.tally.contexts[picker.pick(instance.key)];
             *runs += 1;
             *misses += u64::from(!on_time);
+        }
+        for (lead, blocks) in graph.leads.iter().zip(&mut self.tally.blocks) {
+            let block = lead.block(instance.key, blocks.len());
+            blocks[block][0] += 1;
+            blocks[block][1] += u64::from(!on_time);
         }
     }
 

@@ -23,6 +23,7 @@ mod event;
 mod instance;
 mod interpreter;
 mod ledger;
+mod player;
 mod pool;
 mod program;
 mod race;

@@ -1,5 +1,6 @@
 //! A model and a policy, compiled to dense tables.
 
+use super::player::{Lead, Player};
 use super::rank::Ranks;
 use super::run_ahead::{self, Mode};
 use super::sampler::ContextPicker;
@@ -64,6 +65,8 @@ pub(super) struct Graph<'a> {
     pub pools: Vec<usize>,
     /// Set if a verdict needs misses by context.
     pub contexts: Option<ContextPicker<'a>>,
+    /// The logs by whose blocks of time a verdict needs them.
+    pub leads: Vec<Lead<'a>>,
 }
 
 pub(super) struct Step<'a> {
@@ -246,6 +249,7 @@ impl<'a> Program<'a> {
                     .filter(|&window| window > Time::ZERO && !workflow.arrivals.is_alone()),
                 pools: model.pools_of(workflow),
                 contexts: judged.and_then(|(data, _)| ContextPicker::new(data)),
+                leads: judged_leads(model, workflow),
             });
             first += modes.len();
         }
@@ -288,6 +292,8 @@ impl<'a> Program<'a> {
     ) {
         let model = self.model;
         let repeated = repeated_calls(model, workflow);
+        let leads = model.leads(workflow);
+        let listers = steps_that_list(model, workflow, &leads);
         let (mut occurrences, price_unit) = (Occurrences::default(), price_unit(model, workflow));
         for (step, &index) in workflow.steps().iter().enumerate() {
             let activity = &model.activities[index];
@@ -316,17 +322,46 @@ impl<'a> Program<'a> {
             let mut listings = Occurrences::default();
             for (&index, &repeated) in activity.services.iter().zip(&repeated[step]) {
                 let service = &model.services[index];
+                let player = listers.get(&index).and_then(|steps| {
+                    let earlier = steps.partition_point(|&other| other < step);
+                    Player::new(model, (index, leads[&index]), (earlier as u64, steps.len() as u64))
+                });
                 self.sites.push(Site::new(
                     model,
                     activity,
                     index,
                     (workflow, deadlines.is_some()),
-                    repeated,
+                    (repeated, player),
                     (visit, visit.named(&service.name).with(listings.next(index))),
                 ));
             }
         }
     }
+}
+
+fn judged_leads<'a>(model: &'a Model, workflow: &Workflow) -> Vec<Lead<'a>> {
+    let leads = model.ordered_leads(workflow).into_iter().filter(|_| workflow.target.is_some());
+    leads.filter_map(|(service, _)| Lead::new(model, service)).collect()
+}
+
+/// For each service that has a lead, the steps of `workflow` that list it.
+fn steps_that_list(
+    model: &Model,
+    workflow: &Workflow,
+    leads: &indexmap::IndexMap<usize, usize>,
+) -> HashMap<usize, Vec<usize>> {
+    let mut listers: HashMap<usize, Vec<usize>> = HashMap::new();
+    for (step, &activity) in workflow.steps().iter().enumerate() {
+        for &service in
+            model.activities[activity].services.iter().filter(|&own| leads.contains_key(own))
+        {
+            let steps = listers.entry(service).or_default();
+            if steps.last() != Some(&step) {
+                steps.push(step);
+            }
+        }
+    }
+    listers
 }
 
 /// A power of two of which the dearest escalation is about 2^62.

@@ -3,6 +3,7 @@
 use super::call::Reply;
 use super::counters::{Counters, Phase};
 use super::instance::Outcome;
+use super::player::Trail;
 use super::program::{NONE, Program};
 use super::sampler::Draw;
 use crate::engine::Time;
@@ -47,6 +48,8 @@ pub(super) struct Race {
     /// The calls made, with their visits, and where each attempt's calls end.
     calls: Vec<(usize, Response)>,
     ends: Vec<usize>,
+    /// By visit, once a call replays a log.
+    trails: Vec<Option<Trail>>,
 }
 
 impl Race {
@@ -60,7 +63,8 @@ impl Race {
         racers: &mut [Racer],
         counters: &mut Counters,
     ) {
-        let Race { waiting, calls, ends } = self;
+        let Race { waiting, calls, ends, trails } = self;
+        trails.clear();
         waiting.clear();
         waiting.extend(0..racers.len());
         calls.clear();
@@ -81,12 +85,16 @@ impl Race {
             }
             let site = &program.sites[site as usize + attempt.candidate];
             let (from, repeat) = (calls.len(), schedule.repeat(number as usize));
-            calls.extend(waiting.iter().map(|&visit| {
-                (
-                    visit,
-                    site.respond(racers[visit].draw.repeated(repeat), racers[visit].start + offset),
-                )
-            }));
+            let call = |visit: usize, trail: &mut Option<Trail>| {
+                let Racer { draw, start, .. } = racers[visit];
+                (visit, site.respond_after(draw.repeated(repeat), start + offset, trail).0)
+            };
+            if site.replays_a_log() {
+                trails.resize(racers.len(), None);
+                calls.extend(waiting.iter().map(|&visit| call(visit, &mut trails[visit])));
+            } else {
+                calls.extend(waiting.iter().map(|&visit| call(visit, &mut None)));
+            }
             for &(visit, response) in &calls[from..] {
                 let racer = &mut racers[visit];
                 let end = offset + response.time();

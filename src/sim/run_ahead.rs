@@ -34,7 +34,7 @@ pub(super) fn rules<'a>(
     let errs = model.activities[activity]
         .services
         .iter()
-        .any(|&service| model.services[service].error > 0.0);
+        .any(|&service| model.services[service].can_err());
     policy
         .rules(activity)
         .or((errs && invocation.fixed().and_then(Schedule::single).is_none())

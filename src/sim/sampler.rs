@@ -14,9 +14,16 @@ pub(super) struct Draw {
     pub number: u64,
     /// The rounds that the innermost loop has finished.
     pub round: u64,
+    /// When the instance arrived.
+    pub arrival: Time,
 }
 
 impl Draw {
+    /// A draw that belongs to no step.
+    pub const fn new(key: Key, number: u64) -> Draw {
+        Draw { key, number, round: 0, arrival: Time::ZERO }
+    }
+
     /// The bits of `round` from here up count earlier calls of the visit to the same service.
     pub const REPEAT: u32 = 48;
 

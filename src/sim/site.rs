@@ -1,15 +1,18 @@
 //! One service at one step, and how its calls go.
 
+use super::player::{Player, Trail};
 use super::program::NONE;
 use super::sampler::{Draw, Sampler};
 use crate::engine::{Chance, Key, Time};
-use crate::model::{Activity, Flow, Model, Pace, Response, Workflow};
+use crate::model::{Activity, Ending, Flow, Model, Pace, Response, Workflow};
 use std::collections::HashMap;
 
 /// How a service behaves from some instant on.
 struct Behaviour<'a> {
     from: Time,
     sampler: Sampler<'a>,
+    /// Whether the service's own time is in force, and not that of a change.
+    is_usual: bool,
     scale: f64,
     failure: Chance,
 }
@@ -22,7 +25,7 @@ pub(super) struct Site<'a> {
     purpose: Key,
     /// The key of what all calls of a visit share.
     pub visit: Key,
-    odd: Box<Odd>,
+    odd: Box<Odd<'a>>,
     pub pool: u32,
     pub service: u32,
     /// Its place among the program's lines, and whether that line is unstable.
@@ -33,7 +36,8 @@ pub(super) struct Site<'a> {
 }
 
 /// What most services lack.
-struct Odd {
+struct Odd<'a> {
+    player: Option<Player<'a>>,
     persistence: Chance,
     /// The chance of an error, and its work.
     error: (Chance, Option<Time>),
@@ -73,17 +77,21 @@ impl<'a> Site<'a> {
         activity: &Activity,
         index: usize,
         (workflow, escalates): (&'a Workflow, bool),
-        repeated: bool,
+        (repeated, player): (bool, Option<Player<'a>>),
         (visit, purpose): (Key, Key),
     ) -> Self {
         let service = &model.services[index];
         let behaviour = |from: Time| {
             let (time, scale, failure) = service.behaviour_at(from);
+            let is_usual = std::ptr::eq(time, &service.time);
             Behaviour {
                 from,
-                sampler: match workflow.durations.as_ref().filter(|own| {
-                    service.own_time && !own.is_empty() && std::ptr::eq(time, &service.time)
-                }) {
+                is_usual,
+                sampler: match workflow
+                    .durations
+                    .as_ref()
+                    .filter(|own| service.own_time && !own.is_empty() && is_usual)
+                {
                     Some(own) => Sampler::Cycle(own),
                     None => Sampler::new(time, &model.data, repeated),
                 },
@@ -101,12 +109,14 @@ impl<'a> Site<'a> {
             service.changes.iter().map(|change| behaviour(change.at)).collect(),
         );
         let odd = Box::new(Odd {
-            persistence: Chance::new(activity.persistence),
+            player,
+            persistence: Chance::new(activity.persistence.unwrap_or(0.0)),
             error: (Chance::new(service.error), service.error_time),
             slowdowns: model.slowdowns(index),
             stalls: model.stalls(index),
         });
         let plain = later.is_empty()
+            && odd.player.is_none()
             && first.scale == 1.0
             && [first.failure, odd.persistence, odd.error.0] == [Chance::NONE; 3]
             && odd.slowdowns.is_even()
@@ -147,45 +157,81 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// How a call that is made at `now` goes.
+    /// How the only call of a visit goes, which is made at `now`.
     #[inline(always)]
     pub fn respond(&self, draw: Draw, now: Time) -> Response {
-        match self.plain {
-            true => self.first.sampler.sample(draw, &mut draw.stream(self.purpose)),
-            false => self.respond_in_full(draw.key, draw.number, draw.round, now),
+        self.respond_after(draw, now, &mut None).0
+    }
+
+    /// How a call that is made at `now` goes, after those of its visit that left `trail`.
+    #[inline(always)]
+    pub fn respond_after(
+        &self,
+        draw: Draw,
+        now: Time,
+        trail: &mut Option<Trail>,
+    ) -> (Response, Ending) {
+        if self.plain {
+            let response = self.first.sampler.sample(draw, &mut draw.stream(self.purpose));
+            return (response, if response.replies() { Ending::Reply } else { Ending::Silence });
         }
+        // Passing its parts lets the draw stay in registers on the plain path.
+        self.respond_in_full(draw.key, draw.number, draw.round, draw.arrival, now, trail)
+    }
+
+    /// Whether its calls leave a trail.
+    pub fn replays_a_log(&self) -> bool {
+        self.odd.player.is_some()
     }
 
     /// Failure is drawn after the time, so that it leaves the time as it was.
     #[inline(never)]
-    fn respond_in_full(&self, key: Key, number: u64, round: u64, now: Time) -> Response {
-        let draw = Draw { key, number, round };
+    fn respond_in_full(
+        &self,
+        key: Key,
+        number: u64,
+        round: u64,
+        arrival: Time,
+        now: Time,
+        trail: &mut Option<Trail>,
+    ) -> (Response, Ending) {
+        let draw = Draw { key, number, round, arrival };
         let behaviour = self.later[..self.later.partition_point(|later| later.from <= now)]
             .last()
             .unwrap_or(&self.first);
-        let (own, mut stream) =
-            (Draw { round: round & ((1 << Draw::REPEAT) - 1), ..draw }, draw.stream(self.purpose));
-        if self.odd.persistence != Chance::NONE
-            && self.odd.persistence.happens(&mut own.stream(self.visit.with(0)))
-        {
-            stream = own.stream(self.visit);
+        let of_visit = Draw { round: round & ((1 << Draw::REPEAT) - 1), ..draw };
+        let persists = self.odd.persistence != Chance::NONE
+            && self.odd.persistence.happens(&mut of_visit.stream(self.visit.with(0)));
+        let mut stream =
+            if persists { of_visit.stream(self.visit) } else { draw.stream(self.purpose) };
+        let (mut time, mut ending) = match self.odd.player.as_ref().filter(|_| behaviour.is_usual) {
+            Some(player) => {
+                let played = match *trail {
+                    Some(first) if persists || first.call.in_backlog => first,
+                    before => player.play(draw, now, before, &mut stream),
+                };
+                *trail = Some(played);
+                (played.call.response.time(), played.call.ending)
+            }
+            None => {
+                let response = behaviour.sampler.sample(draw, &mut stream);
+                (response.time(), if response.replies() { Ending::Reply } else { Ending::Silence })
+            }
+        };
+        time = time.scaled(behaviour.scale * self.odd.slowdowns.at(now));
+        if ending == Ending::Reply && behaviour.failure.happens(&mut stream) {
+            ending = Ending::Silence;
         }
-        let response = behaviour.sampler.sample(draw, &mut stream);
-        let (mut time, errs) =
-            (response.time().scaled(behaviour.scale * self.odd.slowdowns.at(now)), self.errs(draw));
-        time = self.odd.error.1.filter(|_| errs).unwrap_or(time);
-        time = if self.pool == NONE { self.stalled(now, time) } else { time };
-        if response.replies() && !behaviour.failure.happens(&mut stream) && !errs {
-            Response::reply(time)
-        } else {
-            Response::silence(time)
+        let (chance, work) = self.odd.error;
+        if chance != Chance::NONE && chance.happens(&mut draw.stream(self.purpose.with(1))) {
+            time = work.unwrap_or(time);
+            ending = ending.max(Ending::Error);
         }
-    }
-
-    /// Whether the call ends in an error.
-    pub fn errs(&self, draw: Draw) -> bool {
-        self.odd.error.0 != Chance::NONE
-            && self.odd.error.0.happens(&mut draw.stream(self.purpose.with(1)))
+        if self.pool == NONE {
+            time = self.stalled(now, time);
+        }
+        let replies = ending == Ending::Reply;
+        (if replies { Response::reply(time) } else { Response::silence(time) }, ending)
     }
 
     /// The stretches of time in which its calls make no progress.

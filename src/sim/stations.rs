@@ -23,7 +23,7 @@ pub(super) struct Stations<'a> {
     draws: Option<Vec<Draw>>,
 }
 
-const NO_DRAW: Draw = Draw { key: Key::ZERO, number: 0, round: 0 };
+const NO_DRAW: Draw = Draw::new(Key::ZERO, 0);
 
 impl<'a> Stations<'a> {
     pub fn new(program: &'a Program<'a>) -> Self {

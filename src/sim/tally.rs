@@ -60,6 +60,8 @@ pub struct WorkflowTally {
     pub steps: Vec<StepTally>,
     /// For a workflow with a target on a joint trace, the instances and the misses in each context.
     pub contexts: Vec<[u64; 2]>,
+    /// The same in each block of time, for each of [`Model::ordered_leads`].
+    pub blocks: Vec<Vec<[u64; 2]>>,
     /// With [`super::Options::window`], those that arrived in each window.
     pub windows: Vec<WindowTally>,
     /// The visits that escalated instances had finished.

@@ -43,7 +43,7 @@ fn standard_error(parts: &[Ratio]) -> Option<f64> {
 }
 
 /// How many independent values of this `variance` would give a mean as sure as that of `parts`.
-fn worth_of(parts: &[Ratio], variance: f64) -> Option<f64> {
+pub(super) fn worth_of(parts: &[Ratio], variance: f64) -> Option<f64> {
     standard_error(parts).filter(|&error| error > 0.0).map(|error| variance / (error * error))
 }
 

@@ -21,20 +21,41 @@ use std::time::{Duration, Instant};
 /// The figures of each workflow that [`Settings::precision`] is about.
 const PRECISE: [&str; 3] = ["on_time_rate", "latency_mean", "cost_mean"];
 
+/// Something for each other view of the records that a verdict needs.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(super) struct OtherViews<T> {
+    /// Only those that the plan has not seen.
+    held_out: Option<T>,
+    /// With the calls of histograms at the bottoms of their buckets.
+    lower_edges: Option<T>,
+}
+
+impl<T> OtherViews<T> {
+    fn map<U>(&self, each: impl Fn(&T) -> U) -> OtherViews<U> {
+        OtherViews {
+            held_out: self.held_out.as_ref().map(&each),
+            lower_edges: self.lower_edges.as_ref().map(&each),
+        }
+    }
+}
+
 struct Contender<'a> {
     settings: &'a PolicySettings,
     /// Its plan and how long that took; for a generated model, in the first replication.
     plan: (Plan, Duration),
     course: Course,
     runs: Mutex<Replications>,
-    /// Its runs on the records that the plan has not seen, if there are any.
-    held_out: Option<Mutex<Replications>>,
+    others: OtherViews<Mutex<Replications>>,
 }
 
 impl Contender<'_> {
-    fn add(&self, (measured, held_out): (Measured, Option<Measured>)) {
-        self.runs.lock().expect("no thread panics").add(measured);
-        if let Some((runs, measured)) = self.held_out.as_ref().zip(held_out) {
+    fn add(&self, (measured, others): (Measured, OtherViews<Measured>)) {
+        let views = [
+            Some((&self.runs, measured)),
+            self.others.held_out.as_ref().zip(others.held_out),
+            self.others.lower_edges.as_ref().zip(others.lower_edges),
+        ];
+        for (runs, measured) in views.into_iter().flatten() {
             runs.lock().expect("no thread panics").add(measured);
         }
     }
@@ -49,8 +70,7 @@ pub(super) struct Contest<'a> {
     experiment: &'a Experiment,
     settings: Settings<'a>,
     options: Options,
-    /// The model with only the records that plans are judged on.
-    unseen: Option<Model>,
+    others: OtherViews<Model>,
     contenders: Vec<Contender<'a>>,
 }
 
@@ -85,6 +105,9 @@ impl<'a> Contest<'a> {
         let model = experiment.model.generate(experiment.seed, 0);
         let judged =
             |policy: &PolicySettings| !settings.plan_only && policy.is_fitted(&experiment.model);
+        let has_target = experiment.model.workflows.iter().any(|own| own.target.is_some());
+        let lower_edges =
+            experiment.model.at_lower_edges().filter(|_| has_target && !settings.plan_only);
         let unseen = experiment
             .policies
             .iter()
@@ -97,7 +120,10 @@ impl<'a> Contest<'a> {
                 plan,
                 course: Course::unrun(experiment),
                 runs: Mutex::default(),
-                held_out: (unseen.is_some() && judged(policy)).then(Mutex::default),
+                others: OtherViews {
+                    held_out: (unseen.is_some() && judged(policy)).then(Mutex::default),
+                    lower_edges: lower_edges.is_some().then(Mutex::default),
+                },
             })
         };
         let needed: Vec<_> = experiment
@@ -115,7 +141,8 @@ impl<'a> Contest<'a> {
         }
         contenders.retain(|contender| settings.includes(contender.settings));
         let options = Options { run_ahead: !settings.calendar_only, ..Options::default() };
-        Ok(Contest { point, experiment, settings, options, unseen, contenders })
+        let others = OtherViews { held_out: unseen, lower_edges };
+        Ok(Contest { point, experiment, settings, options, others, contenders })
     }
 
     /// The replications to run at first.
@@ -138,7 +165,7 @@ impl<'a> Contest<'a> {
         model: &Model,
         replication: u32,
         cache: &Cache,
-    ) -> Result<(Measured, Option<Measured>), Error> {
+    ) -> Result<(Measured, OtherViews<Measured>), Error> {
         let (seed, course) = (self.experiment.seed, &contender.course);
         let sized = course.sized(model);
         let expected: f64 = sized.workflows.iter().filter_map(|own| own.expected_instances()).sum();
@@ -170,22 +197,25 @@ impl<'a> Contest<'a> {
             replication,
             [*planning, started.elapsed()],
         );
-        let held_out =
-            self.unseen.as_ref().filter(|_| contender.held_out.is_some()).map(|unseen| {
-                let model = unseen.generate(seed, replication);
-                let model = course.sized(&model);
-                let tally = course
-                    .simulator(&model, &plan.policy, self.options)?
-                    .run(!seed, replication)?;
-                Ok::<_, Error>(Measured::new(
-                    (&model, false),
-                    plan,
-                    Some(tally),
-                    replication,
-                    Default::default(),
-                ))
-            });
-        Ok((measured, held_out.transpose()?))
+        let measure_on = |view: &Model| {
+            let model = view.generate(seed, replication);
+            let model = course.sized(&model);
+            let tally =
+                course.simulator(&model, &plan.policy, self.options)?.run(!seed, replication)?;
+            Ok::<_, Error>(Measured::new(
+                (&model, false),
+                plan,
+                Some(tally),
+                replication,
+                Default::default(),
+            ))
+        };
+        let unseen = self.others.held_out.as_ref().filter(|_| contender.others.held_out.is_some());
+        let others = OtherViews {
+            held_out: unseen.map(measure_on).transpose()?,
+            lower_edges: self.others.lower_edges.as_ref().map(measure_on).transpose()?,
+        };
+        Ok((measured, others))
     }
 
     /// Runs one replication of every policy, unless the journal has it.
@@ -263,7 +293,7 @@ impl<'a> Contest<'a> {
             return Ok(());
         }
         contender.runs = Mutex::default();
-        contender.held_out = contender.held_out.take().map(|_| Mutex::default());
+        contender.others = contender.others.map(|_| Mutex::default());
         self.settings.progress = None;
         let contender = &self.contenders[index];
         let again = |replication| {
@@ -288,11 +318,13 @@ impl<'a> Contest<'a> {
         };
         let summarise = |contender: &Contender| {
             let mut runs = sorted(&contender.runs);
-            let held_out = contender.held_out.as_ref().map(sorted);
-            let unseen = self.unseen.as_ref().zip(held_out.as_ref());
+            let others = contender.others.map(sorted);
+            let unseen = self.others.held_out.as_ref().zip(others.held_out.as_ref());
+            let lower_edges = self.others.lower_edges.as_ref().zip(others.lower_edges.as_ref());
             let summary = Summary {
                 evidence: contender.evidence(model, &runs),
                 held_out: unseen.map(|(model, runs)| contender.evidence(model, runs)),
+                lower_edges: lower_edges.map(|(model, runs)| contender.evidence(model, runs)),
                 policy: contender.settings,
                 course: &contender.course,
                 settings: self.settings,

@@ -10,6 +10,8 @@ const STRETCHES: f64 = 30.0;
 /// The most of a run that its start may take.
 const START: f64 = 0.05;
 
+const STATE_PERSISTENCE: &str = "Dense records with fine time stamps would decide it; or state the share of slow requests that would be as slow on any try, as `--persistence` or as an activity's `persistence`";
+
 /// Why a verdict is not what its bounds alone would make it, or why they leave it open.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -35,6 +37,18 @@ pub enum Doubt {
     HeavyTail,
     /// A data set may have failures that were not read, for this reason.
     Unread(String),
+    /// A call is repeated, and its records have no times to show what a repeat would meet.
+    Untimed,
+    /// They have times, but too few or too coarse for a repeat after this delay.
+    Sparse(Time),
+    /// The recorded misses come in too few bursts.
+    Bursts,
+    /// The halves of a file differ beyond chance, and one misses the target.
+    #[expect(missing_docs, reason = "its name says all")]
+    Drifts { later_is_worse: bool },
+    /// A histogram gives these shares at the two edges of its buckets, and their verdicts differ.
+    #[expect(missing_docs, reason = "the variant's docs name them")]
+    Buckets { tops: f64, bottoms: f64 },
     /// The bounds hold the target. A run so many times as long would probably decide it.
     TooClose(Option<u64>),
 }
@@ -108,6 +122,29 @@ impl fmt::Display for Doubt {
                 "the runs do not show that it has recovered {allowed} after a fault. More `replications`, a run that goes on past that time, or a longer `recover_within` would decide it"
             ),
             Doubt::Unread(reason) => f.write_str(reason),
+            Doubt::Untimed => write!(
+                f,
+                "the records have no times, so they cannot show whether a second call would be as slow as the first. {STATE_PERSISTENCE}"
+            ),
+            Doubt::Sparse(delay) => write!(
+                f,
+                "the records cannot show what the same caller would meet {delay} after a slow call: their clock is too coarse, or they are too sparse or incomplete. {STATE_PERSISTENCE}"
+            ),
+            Doubt::Bursts => write!(
+                f,
+                "its misses come in bursts, and the records have too few of those. A longer recording would decide it"
+            ),
+            Doubt::Drifts { later_is_worse } => write!(
+                f,
+                "the {} half of the records misses the target, and differs from the other beyond chance. Records of a period like the one to come would decide it",
+                if *later_is_worse { "later" } else { "earlier" }
+            ),
+            Doubt::Buckets { tops, bottoms } => write!(
+                f,
+                "a histogram says only that a time is within its bucket, which leaves between {:.2}% and {:.2}% on time. A bucket that ends at the deadline, or a record for each call, would decide it",
+                100.0 * tops,
+                100.0 * bottoms
+            ),
             Doubt::HeavyTail => write!(
                 f,
                 "calls so long that the run may have met none could hold up enough instances to miss the target. A much longer `duration`, or a `timeout` with `losers = \"abort\"`, would decide it"

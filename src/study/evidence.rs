@@ -4,6 +4,7 @@ use super::bounds::{Evidence, student};
 use super::course::Leg;
 use super::doubt::{Doubt, start_share};
 use super::metrics::Part;
+use super::records::{self, Drift};
 use crate::model::{Arrivals, Contexts, Holdout};
 use crate::stats::{Interval, Ratio, Verdict, binomial_interval};
 use serde::Serialize;
@@ -36,6 +37,8 @@ pub struct Judgement {
     pub basis: Basis,
     /// If too few records leave it undecided, about how many the trace needs in all, at this share.
     pub records_needed: Option<u64>,
+    /// How the halves of a file of latencies differ, if that is beyond chance.
+    pub drift: Option<Drift>,
 }
 
 impl Judgement {
@@ -80,6 +83,8 @@ pub enum Cover {
     NewCallers(usize),
     /// Calls that are independent, given this many records.
     IndependentCalls(usize),
+    /// A period like that which was recorded, given this many records in order of time.
+    LikePeriod(usize),
 }
 
 impl fmt::Display for Cover {
@@ -104,6 +109,10 @@ impl fmt::Display for Cover {
             Cover::IndependentCalls(count) => write!(
                 f,
                 "calls that are independent of each other, on the evidence of about {count} records"
+            ),
+            Cover::LikePeriod(count) => write!(
+                f,
+                "a period like the recorded one, on the evidence of about {count} records in blocks of time"
             ),
         }
     }
@@ -137,6 +146,7 @@ pub(super) fn judge(
         ..bounds
     });
     let binomial = |trials: usize, risk: f64| binomial_interval(share, trials as f64, risk);
+    let by_blocks = records::block_bounds(evidence, index, RISK);
     let (traced, covers) = match (model.contexts_of(workflow), merged.records) {
         _ if evidence.is_held_up(index) && share == 0.0 => (None, Cover::Unstable),
         _ if simulated.is_none() && measured.is_some() => (None, Cover::OneReplication),
@@ -152,19 +162,31 @@ pub(super) fn judge(
                 Cover::SameCallers(contexts.list().len()),
             )
         }
+        (None, Some(records)) if by_blocks.is_some() => {
+            (Some(binomial(records, RISK)), Cover::LikePeriod(records))
+        }
         (None, Some(records)) => (Some(binomial(records, RISK)), Cover::IndependentCalls(records)),
         (None, None) if evidence.is_held_up(index) => (None, Cover::Unstable),
         (None, None) => (None, Cover::Model),
     };
-    let bounds = simulated.map(|bounds| traced.map_or(bounds, |traced| bounds.hull(traced)));
+    let if_even = simulated.map(|bounds| traced.map_or(bounds, |traced| bounds.hull(traced)));
+    let bounds = if_even.map(|bounds| by_blocks.map_or(bounds, |blocks| bounds.hull(blocks)));
     let by_bounds = Verdict::of(bounds, target);
-    let (verdict, mut reason) = match measured {
+    let (mut verdict, mut reason) = match measured {
         None if evidence.is_held_up(index) => (Verdict::Missed, None),
         None => (Verdict::Undecided, Some(Doubt::NothingJudged)),
         Some(_) => weigh(evidence, index, around, by_bounds),
     };
+    let drift = records::drift(evidence, index).filter(|_| around.basis != Basis::HeldOut);
+    let one_half_misses = drift.filter(|drift| drift.earlier.min(drift.later) < target);
+    if let Some(drift) = one_half_misses.filter(|_| verdict != Verdict::Missed) {
+        verdict = Verdict::Undecided;
+        reason = reason.or(Some(Doubt::Drifts { later_is_worse: drift.later < drift.earlier }));
+    } else if by_bounds != Verdict::of(if_even, target) {
+        reason = reason.or(Some(Doubt::Bursts));
+    }
     let needed = match covers {
-        Cover::IndependentCalls(have) | Cover::SameCallers(have) => {
+        Cover::IndependentCalls(have) | Cover::SameCallers(have) | Cover::LikePeriod(have) => {
             trials_needed(share, target).filter(|&count| count > have as u64)
         }
         _ => None,
@@ -195,6 +217,7 @@ pub(super) fn judge(
         reason,
         covers,
         basis: around.basis,
+        drift,
         records_needed: needed
             .filter(|_| by_bounds == Verdict::Undecided)
             .map(|count| count * if around.basis == Basis::HeldOut { 2 } else { 1 }),
@@ -233,6 +256,7 @@ fn weigh(
     let unread = traces.find_map(|trace| model.data[trace.data].unread.clone());
     let doubt = of_length
         .or(unread.map(Doubt::Unread))
+        .or_else(|| records::blind_repeat(evidence, index))
         .or(around.collapsed.map(|pool| Doubt::Collapses(pool.into())))
         .or((around.recovered == Some(Verdict::Undecided))
             .then_some(Doubt::RecoveryUnknown(allowed)));

@@ -34,6 +34,7 @@ pub(super) struct Merged {
     pub arrived: u64,
     pub latency: Histogram,
     pub contexts: Vec<[u64; 2]>,
+    pub blocks: Vec<Vec<[u64; 2]>>,
     /// The records behind the step that has fewest. A step has those of its best-measured service.
     pub records: Option<usize>,
 }
@@ -58,13 +59,17 @@ impl Merged {
             records: records.min(),
             latency: counted.latency,
             contexts: counted.contexts,
+            blocks: counted.blocks,
         }
     }
 
     fn add(&mut self, other: &Merged) {
         self.arrived += other.arrived;
         self.latency.merge(&other.latency);
-        for (sum, [runs, misses]) in self.contexts.iter_mut().zip(&other.contexts) {
+        let sums = self.contexts.iter_mut().chain(self.blocks.iter_mut().flatten());
+        for (sum, [runs, misses]) in
+            sums.zip(other.contexts.iter().chain(other.blocks.iter().flatten()))
+        {
             *sum = [sum[0] + runs, sum[1] + misses];
         }
         self.records = self.records.into_iter().chain(other.records).min();

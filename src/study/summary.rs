@@ -22,6 +22,8 @@ pub(super) struct Summary<'a> {
     pub evidence: Evidence<'a>,
     /// The same on the records that the plan has not seen.
     pub held_out: Option<Evidence<'a>>,
+    /// The same with the calls of histograms at the bottoms of their buckets.
+    pub lower_edges: Option<Evidence<'a>>,
     pub policy: &'a PolicySettings,
     pub course: &'a Course,
     pub settings: Settings<'a>,
@@ -268,8 +270,18 @@ impl Summary<'_> {
             collapsed: collapsed.map(|pool| model.pools[pool].name.as_str()),
             recovered: over_time.and_then(|own| own.recovery?.in_time),
         };
-        let evidence = self.held_out.as_ref().filter(|_| basis == Basis::HeldOut);
-        evidence::judge(evidence.unwrap_or(&self.evidence), index, &around)
+        let judge =
+            |evidence, basis| evidence::judge(evidence, index, &Circumstances { basis, ..around });
+        let held_out = self.held_out.as_ref().filter(|_| basis == Basis::HeldOut);
+        let mut judgement = judge(held_out.unwrap_or(&self.evidence), basis)?;
+        let mut traced = model.services_of(workflow).filter_map(|service| service.time.recorded());
+        if held_out.is_some() && traced.any(|one| model.data[one.data].latencies) {
+            judgement = judgement.beside_whole(judge(&self.evidence, Basis::Fitted)?);
+        }
+        if let Some(lower_edges) = &self.lower_edges {
+            judgement = judgement.beside_bottoms(judge(lower_edges, basis)?);
+        }
+        Some(judgement)
     }
 }
 

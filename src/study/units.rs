@@ -1,5 +1,6 @@
 //! The unit of work, one replication of every policy at one point, and how units are shared out and kept.
 
+use super::contest::OtherViews;
 use super::replications::Measured;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -13,7 +14,7 @@ pub struct Unit {
     /// The replication, from 0.
     pub replication: u32,
     /// For each policy that is run: its run, and that on held-out records.
-    pub(super) policies: Vec<(Measured, Option<Measured>)>,
+    pub(super) policies: Vec<(Measured, OtherViews<Measured>)>,
 }
 
 /// A store of finished units. It is called from any thread.

@@ -28,7 +28,7 @@ const same = (bytes) => bytes;
 const latencies = Array.from({ length: 200000 }, latency);
 const folder = mkdtempSync(join(tmpdir(), "grpc-"));
 writeFileSync(join(folder, "times.csv"), `latency_ms\n${latencies.join("\n")}\n`);
-const hedge = ["hedge", join(folder, "times.csv"), "--deadline", `${DEADLINE_MS}ms`, "--target", "98%"];
+const hedge = ["hedge", join(folder, "times.csv"), "--deadline", `${DEADLINE_MS}ms`, "--target", "98%", "--persistence", "0"];
 const output = execFileSync(process.argv[2], [...hedge, "--export", "grpc", "--json", "--out", folder]);
 const { advice } = JSON.parse(output.toString());
 const config = readFileSync(join(folder, "grpc.json"), "utf8");
@@ -79,7 +79,7 @@ function agrees(name, values, predicted) {
   const mean = values.reduce((sum, value) => sum + value, 0) / values.length;
   const error = Math.sqrt(values.reduce((sum, value) => sum + (value - mean) ** 2, 0)) / values.length;
   console.log(`${name}: predicted ${predicted.toFixed(4)}, measured ${mean.toFixed(4)} ± ${(2 * error).toFixed(4)}`);
-  return Math.abs(mean - predicted) <= 4 * error;
+  return Math.abs(mean - predicted) <= 2 * error;
 }
 
 console.log(`today ${advice.on_time_today.toFixed(4)}; calls at ${advice.offsets.join(", ")} s`);

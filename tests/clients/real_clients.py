@@ -44,9 +44,9 @@ policies.hedged.invoke.hedge.delay = "400ms"
 """
 
 
-def slackline(arguments: list[str], scenario: str = "") -> dict:
+def slackline(arguments: list[str], text: str = "", file: str = "s.toml") -> dict:
     with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "s.toml").write_text(scenario)
+        (Path(folder) / file).write_text(text)
         whole = [COMMAND, *arguments, "--json", "--no-charts"]
         return json.loads(subprocess.run(whole, cwd=folder, check=True, capture_output=True).stdout)
 
@@ -79,7 +79,10 @@ def http_port(host: Host) -> int:
                 self.send_header("Connection", "close")
                 self.end_headers()
 
-    server = ThreadingHTTPServer((LOOPBACK, 0), Handler)
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 256
+
+    server = Server((LOOPBACK, 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server.server_port
 

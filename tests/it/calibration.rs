@@ -1,5 +1,8 @@
 //! A quick, seeded part of the calibration benchmark.
 
+#[expect(dead_code, reason = "the benchmark prints more")]
+#[path = "../../benches/calibration/bursty.rs"]
+pub mod bursty;
 #[expect(dead_code, reason = "the benchmark has more rows")]
 #[path = "../../benches/calibration/cases.rs"]
 mod cases;

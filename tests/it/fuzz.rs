@@ -4,7 +4,7 @@ use crate::importing::bpmn;
 use crate::properties::config;
 use crate::support::*;
 use proptest::prelude::*;
-use slackline::data::{Latencies, Reading, Registry, Requests, Trace};
+use slackline::data::{Latencies, Missing, Reading, Registry, Requests, Sampling, Trace};
 use slackline::engine::Time;
 use slackline::model::Holdout;
 use slackline::scenario::{Overrides, Scenario, import};
@@ -111,7 +111,7 @@ proptest! {
         if let Ok(latencies) = Latencies::read(&path, &reading) {
             let summary = latencies.summary("all", Time::NEVER);
             prop_assert!(summary.records > 0 && summary.no_reply <= summary.records);
-            prop_assert!(summary.records > 1000 || latencies.replay("all", Time::NEVER, Holdout::Later, 0).responses.is_sorted());
+            prop_assert!(summary.records > 1000 || latencies.replay("all", Sampling::Joint(Missing::Fill), Time::NEVER, Holdout::Later, 0).responses.is_sorted());
         }
         prop_assert!(Requests::read(&path, &Default::default()).is_ok_and(|all| all.list.is_sorted_by_key(|one| one.arrival)) || Requests::read(&path, &Default::default()).is_err());
         drop((Latencies::recognises(&path), Trace::read(&path, None), Registry::read(&path, None)));

@@ -104,8 +104,9 @@ fn hedge_configures_a_client_and_leaves_a_scenario() {
     let sandbox = Sandbox::new();
     sandbox.write("times.txt", exponentials(200_000));
     let command = "hedge times.txt --unit ms --deadline 300ms --target 99.9% --export grpc --out o";
+    mentions(&sandbox.succeeds(command), &["undecided: ", "no times", "hedgingDelay"]);
     mentions(
-        &sandbox.succeeds(&format!("{command} --scenario mine.toml")),
+        &sandbox.succeeds(&format!("{command} --persistence 0 --scenario mine.toml")),
         &["99.3", "met: ", "held-out", "hedgingDelay", "--persistence"],
     );
     let answer: serde_json::Value =
@@ -140,7 +141,8 @@ fn too_few_records_are_undecided() {
     sandbox.write("times.csv", format!("latency_ms\n{}", "20\n30\n25\n".repeat(100)));
     let (status, out, _) =
         sandbox.status("hedge times.csv --deadline 300ms --target 99.9% --require --no-charts");
-    mentions(&out, &["undecided", "5,990 records", "no hedge is needed"]);
+    // Without a plan no half is held out, and 0.999 to the power of 2,995 is 5%.
+    mentions(&out, &["undecided", "2,995 records", "no hedge is advised"]);
     assert_eq!(status, 1);
 }
 

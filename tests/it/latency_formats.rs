@@ -189,3 +189,12 @@ fn no_target_is_met_while_failures_may_be_unread() {
     mentions(&hedge(" --outcome-column reply"), &["75% on time", "missed"]);
     mentions(&hedge(" --outcome-column none"), &["met: 100%"]);
 }
+
+#[test]
+fn a_list_of_records_has_the_same_limit_on_keys_as_lines() {
+    let records: Vec<String> =
+        (0..2_100).map(|key| format!(r#"{{"latency_ms":1,"k{key}":1}}"#)).collect();
+    for text in [records.join("\n"), format!("[{}]", records.join(","))] {
+        mentions(&read(&text).unwrap_err(), &["2,000 different keys"]);
+    }
+}

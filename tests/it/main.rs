@@ -23,6 +23,7 @@ mod properties;
 mod random_models;
 mod real_data;
 mod released;
+mod repeats;
 mod scaling_out;
 mod selection;
 mod serving;

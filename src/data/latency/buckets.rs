@@ -1,8 +1,9 @@
-//! Latencies that were counted in buckets. Each call takes the top of its bucket, which is the safe way.
+//! Latencies that were counted in buckets. A call is known only to lie between the edges of its own.
 
-use super::{COUNT_LIMIT, Latencies, LatencyFormat, Reading, prometheus, response};
+use super::{COUNT_LIMIT, Latencies, LatencyFormat, Reading, prometheus};
 use crate::data::dialect::{self, words};
 use crate::data::{Error, excerpt};
+use crate::model::Ending;
 use base64::Engine;
 use hdrhistogram::serialization::Deserializer;
 use std::path::Path;
@@ -111,11 +112,11 @@ fn read_table<'a>(
         };
         let unit = reading.unit(states, &value.to_string()).map_err(|message| (number, message))?;
         let count = fresh(count, &mut before).map_err(|message| (number, message))?;
-        all.series(Latencies::ALL)
-            .expect("it is the first")
-            .1
-            .runs
-            .push((response(value * unit, true), count));
+        let series = all.series(Latencies::ALL).expect("it is the first");
+        // The first row is the least value, and a value can stand in several rows.
+        let bottom =
+            series.runs.last().map_or(value * unit, |run| run.response.time().0 as f64 - 1.0);
+        series.add_bucket(bottom, value * unit, Ending::Reply, count);
         last = (number, share);
     }
     if last.1 < 1.0 {
@@ -153,13 +154,12 @@ fn read_log<'a>(
         let unit = reading
             .unit(states, &format!("{} (its maximum, as recorded)", histogram.max()))
             .map_err(|message| (number, message))?;
-        let (_, series) = all.series(tag).map_err(|limit| (number, limit.into()))?;
-        series.timed = true;
+        let series = all.series(tag).map_err(|limit| (number, limit.into()))?;
+        series.is_in_order = true;
         for bucket in histogram.iter_recorded() {
-            series.runs.push((
-                response(bucket.value_iterated_to() as f64 * unit, true),
-                bucket.count_at_value(),
-            ));
+            let top = bucket.value_iterated_to();
+            let bottom = histogram.lowest_equivalent(top) as f64 * unit - 1.0;
+            series.add_bucket(bottom, top as f64 * unit, Ending::Reply, bucket.count_at_value());
             (buckets, total) = (buckets + 1, total + bucket.count_at_value() as f64);
         }
         if buckets > BUCKET_LIMIT || total > COUNT_LIMIT {
@@ -187,17 +187,20 @@ fn count_wrk_failures(text: &str, all: &mut Latencies) {
     let Some(series) = all.series.values_mut().next().filter(|_| sockets + statuses > 0) else {
         return;
     };
-    let counted: u64 = series.runs.iter().map(|run| run.1).sum();
+    let counted: u64 = series.runs.iter().map(|run| run.count).sum();
     let good = numbers("requests in")
         .first()
         .map_or(counted, |&requests| requests)
         .saturating_sub(statuses);
     let (mut seen, mut kept) = (0, 0);
-    for (_, count) in &mut series.runs {
-        seen += u128::from(*count);
-        *count = (seen * u128::from(good) / u128::from(counted.max(1))) as u64 - kept;
-        kept += *count;
+    for (run, lower) in series.runs.iter_mut().zip(&mut series.lower_edges) {
+        seen += u128::from(run.count);
+        run.count = (seen * u128::from(good) / u128::from(counted.max(1))) as u64 - kept;
+        lower.count = run.count;
+        kept += run.count;
     }
-    series.lost = sockets + statuses;
+    // wrk does not say whether a bad status was one that a client would repeat.
+    series.add_bucket(0.0, 0.0, Ending::Refusal, statuses);
+    series.lost = sockets;
     all.taken.outcome.push("the errors below the table".into());
 }

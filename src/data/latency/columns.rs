@@ -1,10 +1,30 @@
-//! Which columns of a table give the time, the outcome and the label of a call.
+//! Which columns of a table give the time, the outcome, the label and the caller of a call.
 
 use super::layouts::Layout;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, failure};
+use super::stamps::{self, Stamped};
 use super::{LatencyFormat, Reading, Taken};
 use crate::data::dialect::{self, unit_in, words};
 use crate::data::{Error, Row, Table, parse_duration};
+use crate::model::Ending;
+
+/// The headings that name a caller, from the most telling on.
+const CALLERS: [&str; 14] = [
+    "caller",
+    "caller_id",
+    "client",
+    "client_id",
+    "user",
+    "user_id",
+    "tenant",
+    "client_ip",
+    "remote_addr",
+    "source",
+    "src_ip",
+    "ip",
+    "hostname",
+    "region",
+];
 
 pub(super) struct Columns {
     pub format: LatencyFormat,
@@ -21,8 +41,10 @@ pub(super) struct Columns {
     /// a 404.
     outcomes: Vec<(usize, Outcome)>,
     verdicts: Vec<usize>,
-    /// When the call was made.
-    pub stamp: Option<usize>,
+    /// When the call was made, by whom, and on which thread of a load test.
+    pub stamp: Option<(usize, Stamped)>,
+    pub caller: Option<usize>,
+    pub thread: Option<usize>,
     /// Which metric a row has, where there are several.
     pub metric: Option<usize>,
     /// How many calls a row stands for.
@@ -154,7 +176,20 @@ impl Columns {
         let address =
             first(&["path", "url", "uri", "request_uri"]).filter(|_| keys || layout.is_some());
         let label = given(&reading.label_column)?.unwrap_or(named.or(address));
-        let stamp = first(&["timestamp", "offset", "start"]).filter(|stamp| !times.contains(stamp));
+        let stamp = match (given(&reading.start_column)?, given(&reading.end_column)?) {
+            (None, None) => stamps::find(table, layout, &times),
+            (start, end) => start
+                .flatten()
+                .map(|column| (column, Stamped::Start))
+                .or(end.flatten().map(|column| (column, Stamped::End))),
+        };
+        // A call that has a time of its own is one call, whatever else it counts.
+        let is_one_call = layout.is_some()
+            || first(&["timestamp", "offset", "start"])
+                .is_some_and(|stamp| !times.contains(&stamp));
+        let count = first(&["count", "counts", "calls", "requests", "frequency", "occurrences"])
+            .filter(|_| !is_one_call);
+        let caller = given(&reading.caller_column)?.unwrap_or(first(&CALLERS));
         let format = layout
             .map_or(if keys { LatencyFormat::Json } else { LatencyFormat::Table }, |layout| {
                 layout.format
@@ -174,10 +209,10 @@ impl Columns {
             outcomes,
             verdicts,
             metric: table.column("metric_name").filter(|_| format == LatencyFormat::K6),
-            // A call that has a time of its own is one call, whatever else it counts.
-            count: first(&["count", "counts", "calls", "requests", "frequency", "occurrences"])
-                .filter(|_| layout.is_none() && stamp.is_none()),
-            stamp,
+            count,
+            stamp: stamp.filter(|_| count.is_none()),
+            caller: caller.filter(|_| count.is_none()),
+            thread: first(&["threadName", "thread", "thread_id", "vu", "worker"]),
             times,
             hides_failures: layout.is_some_and(|layout| layout.hides_failures),
         })
@@ -196,7 +231,18 @@ impl Columns {
             outcome: outcomes.map(name).collect(),
             label: self.label.into_iter().map(name).collect(),
             count: self.count.into_iter().map(name).collect(),
+            stamp: self.stamp.into_iter().map(|(column, _)| name(column)).collect(),
+            caller: self.caller.into_iter().map(name).collect(),
         }
+    }
+
+    /// The cells that say how a call ended, each with its kind.
+    fn said<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (Outcome, &'a str)> {
+        let is_grpc = self.metric.is_some_and(|metric| row.text(metric).starts_with("grpc"));
+        self.outcomes.iter().map(move |&(column, outcome)| {
+            let is_its_status = is_grpc && outcome == Outcome::Http;
+            (if is_its_status { Outcome::Grpc } else { outcome }, row.text(column))
+        })
     }
 
     fn succeeded(&self, row: &Row) -> Result<bool, Error> {
@@ -209,10 +255,7 @@ impl Columns {
             }
             return Ok(all);
         }
-        let is_grpc = self.metric.is_some_and(|metric| row.text(metric).starts_with("grpc"));
-        for &(column, outcome) in &self.outcomes {
-            let cell = row.text(column);
-            let outcome = if is_grpc && outcome == Outcome::Http { Outcome::Grpc } else { outcome };
+        for (outcome, cell) in self.said(row) {
             all &= outcome.succeeded(cell).ok_or_else(|| {
                 row.error(format_args!("`{cell}` is no HTTP status; head its column `success`, `error` or `grpc_status`, or set the outcome column to `none`"))
             })?;
@@ -220,9 +263,10 @@ impl Columns {
         Ok(all)
     }
 
-    /// The nanoseconds of a row, and whether a reply came.
-    pub fn call(&self, row: &Row, unit: &Result<f64, String>) -> Result<(f64, bool), Error> {
+    /// The nanoseconds of a row, and how it ended.
+    pub fn call(&self, row: &Row, unit: &Result<f64, String>) -> Result<(f64, Ending), Error> {
         let succeeded = self.succeeded(row)?;
+        let ending = if succeeded { Ending::Reply } else { failure(self.said(row)) };
         let mut nanos = 0.0;
         for &column in &self.times {
             let cell = row.text(column);
@@ -233,7 +277,11 @@ impl Columns {
                 Ok(time) if time >= 0.0 => {
                     time * unit.as_ref().map_err(|message| row.error(message))?
                 }
-                _ if !succeeded || dialect::is_lost(cell) => return Ok((0.0, false)),
+                // Nothing says when its caller heard of it.
+                _ if dialect::is_lost(cell) || ending == Ending::Error => {
+                    return Ok((0.0, Ending::Silence));
+                }
+                _ if !succeeded => return Ok((0.0, ending)),
                 // A load balancer that answers by itself has no time at a target.
                 Ok(-1.0) if self.times.len() > 1 => 0.0,
                 Ok(_) => {
@@ -246,6 +294,6 @@ impl Columns {
                 }
             };
         }
-        Ok((nanos, succeeded))
+        Ok((nanos, ending))
     }
 }

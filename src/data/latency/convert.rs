@@ -1,51 +1,65 @@
 //! Files with a record for each call that are no tables: JSON, JMeter's XML and access logs. Each becomes a
 //! table with a row for each of its lines, so that one reader judges them all and can name a line.
 
+use super::flatten::Flattener;
 use crate::data::xml::{attribute, elements, parse_xml, tag};
 use crate::data::{Error, Table, dialect, excerpt};
 use indexmap::IndexSet;
 use serde_json::Value;
 use std::path::Path;
 
-/// The most keys of JSON lines.
+/// The most keys of JSON records.
 const KEYS: usize = 2_000;
 /// k6's metrics of whole calls end in this.
 const K6_METRIC: &str = "_req_duration";
 
+/// The headings of k6's CSV, by the keys of its JSON.
+const K6_KEYS: [(&str, &str); 8] = [
+    ("metric", "metric_name"),
+    ("data.value", "metric_value"),
+    ("data.time", "timestamp"),
+    ("data.tags.name", "name"),
+    ("data.tags.method", "method"),
+    ("data.tags.status", "status"),
+    ("data.tags.expected_response", "expected_response"),
+    ("data.tags.error", "error"),
+];
+
 /// A table on its way. Headings are added as they come up.
 #[derive(Default)]
 struct Rows {
-    header: IndexSet<String>,
+    header: IndexSet<String, rustc_hash::FxBuildHasher>,
+    /// Those of the row at hand, and the column after that which was last set.
     cells: Vec<String>,
+    next: usize,
     text: String,
     lines: u64,
 }
 
 impl Rows {
     fn set(&mut self, heading: &str, cell: &str) {
-        let column = self
-            .header
-            .get_index_of(heading)
-            .unwrap_or_else(|| self.header.insert_full(heading.into()).0);
-        self.cells.resize(self.cells.len().max(column + 1), String::new());
-        self.cells[column] = cell.replace(['\r', '\n'], " ").replace('"', "\"\"");
+        // Records mostly have their keys in one order.
+        let column = if self.header.get_index(self.next).is_some_and(|own| own == heading) {
+            self.next
+        } else {
+            let known = self.header.get_index_of(heading);
+            known.unwrap_or_else(|| self.header.insert_full(heading.into()).0)
+        };
+        self.next = column + 1;
+        self.cells.resize(self.header.len(), String::new());
+        if cell.bytes().any(|byte| matches!(byte, b'"' | b'\r' | b'\n')) {
+            self.cells[column] = cell.replace(['\r', '\n'], " ").replace('"', "\"\"");
+        } else {
+            cell.clone_into(&mut self.cells[column]);
+        }
     }
 
-    /// Sets each value within `value`, under the keys that lead to it.
-    fn set_all(&mut self, heading: &str, value: &Value) {
-        match value {
-            Value::Object(members) => {
-                for (key, member) in members {
-                    self.set_all(
-                        &if heading.is_empty() { key.clone() } else { format!("{heading}.{key}") },
-                        member,
-                    );
-                }
-            }
-            Value::String(text) => self.set(heading, text),
-            Value::Null => {}
-            other => self.set(heading, &other.to_string()),
+    /// Each row has a cell for each key so far, so their number must be bounded.
+    fn check_keys(&self) -> Result<(), &'static str> {
+        if self.header.len() > KEYS {
+            return Err("its records have over 2,000 different keys, which is past the limit");
         }
+        Ok(())
     }
 
     /// Ends the row that stands for this `line`, or for a later one if that has its row.
@@ -55,11 +69,15 @@ impl Rows {
         }
         self.lines = line.max(self.lines + 1);
         // The first cell is empty, so that no row begins like a comment.
-        for cell in self.cells.drain(..) {
+        let filled =
+            self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        for cell in &mut self.cells[..filled] {
             self.text += ",\"";
-            self.text += &cell;
+            self.text += cell;
             self.text += "\"";
+            cell.clear();
         }
+        self.next = 0;
         self.text.push('\n');
     }
 
@@ -129,6 +147,7 @@ fn jmeter_xml(path: &Path, text: &str, rows: &mut Rows) -> Result<(), Error> {
         ("ts", "timeStamp"),
         ("t", "elapsed"),
         ("lb", "label"),
+        ("tn", "threadName"),
         ("rc", "responseCode"),
         ("s", "success"),
     ];
@@ -161,6 +180,7 @@ fn json(path: &Path, text: &str, rows: &mut Rows) -> Result<(), Error> {
     let broken = |line: u64, error: serde_json::Error| {
         Error::at(path, line, format_args!("it is not valid JSON: {error}"))
     };
+    let mut json = Flattener::default();
     let first: Option<Value> =
         numbered(text).next().and_then(|(_, line)| serde_json::from_str(line).ok());
     let is_record = |line: &Value| line.is_object() && !line["details"].is_array();
@@ -174,30 +194,26 @@ fn json(path: &Path, text: &str, rows: &mut Rows) -> Result<(), Error> {
             if whole.is_object() {
                 rows.set("ghz", "");
             }
-            rows.set_all("", record);
+            let cells =
+                json.cells(&record.to_string(), &mut |heading, cell| rows.set(heading, cell));
+            cells.map_err(|error| broken(1, error))?;
+            rows.check_keys().map_err(|limit| Error::new(path, limit))?;
             rows.end(0);
         }
         return Ok(());
     };
     let is_k6 = first["metric"].is_string() && first["data"].is_object();
-    for (number, line) in numbered(text).filter(|(_, line)| !is_k6 || line.contains(K6_METRIC)) {
-        let record: Value = serde_json::from_str(line).map_err(|error| broken(number, error))?;
-        if !is_k6 {
-            rows.set_all("", &record);
-        } else if record["type"] == "Point" {
-            rows.set_all("metric_name", &record["metric"]);
-            rows.set_all("metric_value", &record["data"]["value"]);
-            for name in ["name", "method", "status", "expected_response"] {
-                rows.set_all(name, &record["data"]["tags"][name]);
+    let is_k6_call = |line: &str| line.contains(K6_METRIC) && line.contains("\"Point\"");
+    for (number, line) in numbered(text).filter(|(_, line)| !is_k6 || is_k6_call(line)) {
+        let mut set = |key: &str, cell: &str| {
+            if !is_k6 {
+                rows.set(key, cell);
+            } else if let Some((_, heading)) = K6_KEYS.iter().find(|(own, _)| *own == key) {
+                rows.set(heading, cell);
             }
-        }
-        if rows.header.len() > KEYS {
-            return Err(Error::at(
-                path,
-                number,
-                "its lines have over 2,000 different keys, which is past the limit",
-            ));
-        }
+        };
+        json.cells(line, &mut set).map_err(|error| broken(number, error))?;
+        rows.check_keys().map_err(|limit| Error::at(path, number, limit))?;
         rows.end(number);
     }
     Ok(())
@@ -237,17 +253,31 @@ fn log_of(text: &str) -> Option<&'static Log> {
 /// The words of a line. What stands in quotes or brackets is one.
 fn fields(line: &str) -> Vec<&str> {
     let (mut closing, mut escaped) = (None, false);
-    let parts = line.split(|c: char| {
-        match (closing, c) {
-            (None, '"') => closing = Some('"'),
-            (None, '[') => closing = Some(']'),
-            (Some(mark), _) if mark == c && !escaped => closing = None,
+    let (mut fields, mut start) = (Vec::with_capacity(32), 0);
+    for (place, byte) in line.bytes().enumerate() {
+        match (closing, byte) {
+            (None, b'"') => closing = Some(b'"'),
+            (None, b'[') => closing = Some(b']'),
+            (None, b' ') => {
+                fields.push(&line[start..place]);
+                start = place + 1;
+            }
+            (Some(mark), _) if mark == byte && !escaped => closing = None,
             _ => {}
         }
-        escaped = c == '\\' && !escaped;
-        c == ' ' && closing.is_none()
-    });
-    parts.filter(|part| !part.is_empty()).collect()
+        escaped = byte == b'\\' && !escaped;
+    }
+    fields.push(&line[start..]);
+    fields.retain(|field| !field.is_empty());
+    fields
+}
+
+fn unbracketed(field: &str) -> &str {
+    field.trim_matches(['[', ']'])
+}
+
+fn without_port(address: &str) -> &str {
+    address.rsplit_once(':').map_or(address, |(host, _)| host)
 }
 
 fn is_number(field: &str) -> bool {
@@ -257,7 +287,9 @@ fn is_number(field: &str) -> bool {
 /// The method and the path of `"GET /a?b HTTP/1.1"`. A query can be private, and tells no calls apart.
 fn request(field: &str) -> Option<Record<'_>> {
     let mut words = field.strip_prefix('"')?.trim_end_matches('"').split(' ');
-    Some(vec![("method", words.next()?), ("path", words.next().unwrap_or(""))])
+    let mut record = Record::with_capacity(10);
+    record.extend([("method", words.next()?), ("path", words.next().unwrap_or(""))]);
+    Some(record)
 }
 
 fn envoy<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
@@ -269,6 +301,7 @@ fn envoy<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
     let mut record = request(called).filter(|_| start.starts_with('[') && is_number(code))?;
     // A delay that was injected is no failure.
     record.extend([
+        ("start_time", unbracketed(start)),
         ("duration", duration),
         ("response_code", code),
         ("error", if *flags == "DI" { "" } else { flags }),
@@ -278,10 +311,12 @@ fn envoy<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
 
 fn haproxy<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
     let is_timers = |field: &&str| field.split('/').count() == 5 && field.split('/').all(is_number);
-    let [timers, status, _, _, _, state, ..] = fields[fields.iter().position(is_timers)?..] else {
-        return None;
-    };
+    let (before, after) = fields.split_at(fields.iter().position(is_timers)?);
+    let [timers, status, _, _, _, state, ..] = *after else { return None };
     let mut record = request(fields.last()?)?;
+    if let [.., client, date, _, _] = *before {
+        record.extend([("client", without_port(client)), ("start_time", unbracketed(date))]);
+    }
     // The state begins with a letter if the session was cut, or was answered locally.
     let error = if state.starts_with(['-', 'L']) { "" } else { state };
     record.extend([
@@ -294,12 +329,15 @@ fn haproxy<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
 }
 
 fn alb<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
-    let &[_, _, _, _, _, inbound, target, outbound, status, _, _, _, called, ..] = fields else {
+    let &[_, time, _, client, _, inbound, target, outbound, status, _, _, _, called, ..] = fields
+    else {
         return None;
     };
     let mut record =
         request(called).filter(|_| [inbound, target, outbound].into_iter().all(is_number))?;
     record.extend([
+        ("time", time),
+        ("client", without_port(client)),
         ("request_processing_time", inbound),
         ("target_processing_time", target),
         ("response_processing_time", outbound),
@@ -309,7 +347,7 @@ fn alb<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
 }
 
 fn nginx<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
-    let [_, _, _, date, called, status, rest @ ..] = fields else { return None };
+    let [client, _, _, date, called, status, rest @ ..] = fields else { return None };
     let mut record = request(called).filter(|_| date.starts_with('[') && is_number(status))?;
     let named = rest
         .iter()
@@ -318,8 +356,12 @@ fn nginx<'a>(fields: &[&'a str]) -> Option<Record<'a>> {
     let has_millis = |field: &&str| {
         is_number(field) && field.rsplit_once('.').is_some_and(|(_, rest)| rest.len() == 3)
     };
-    let time = named.or_else(|| rest.iter().map(|field| field.trim_matches('"')).find(has_millis));
-    record.push(("status", status));
+    let times = || rest.iter().map(|field| field.trim_matches('"')).filter(has_millis);
+    // `$msec` is one too: the Unix time of the request's end.
+    let is_unix = |field: &&str| field.len() == "1700000000.000".len();
+    let time = named.or_else(|| times().find(|field| !is_unix(field)));
+    let end = times().find(is_unix).unwrap_or(unbracketed(date));
+    record.extend([("status", *status), ("client", client), ("end_time", end)]);
     record.extend(time.map(|time| ("request_time", time.trim_matches('"'))));
     Some(record)
 }

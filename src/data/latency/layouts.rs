@@ -2,6 +2,7 @@
 
 use super::LatencyFormat;
 use super::outcome::Outcome;
+use super::stamps::Stamped;
 use crate::data::{Table, dialect};
 
 /// The columns of one tool.
@@ -19,6 +20,8 @@ pub(super) struct Layout {
     pub outcomes: &'static [(&'static str, Outcome)],
     /// Whether it leaves failed calls out, or writes them as any other.
     pub hides_failures: bool,
+    /// The column that says when a call was made, unless its heading does.
+    pub stamp: Option<(&'static str, Stamped)>,
 }
 
 const fn layout(
@@ -27,7 +30,22 @@ const fn layout(
     unit: f64,
     known_by: &'static [&'static str],
 ) -> Layout {
-    Layout { format, known_by, keys_only: false, times, unit, outcomes: &[], hides_failures: false }
+    Layout {
+        format,
+        known_by,
+        keys_only: false,
+        times,
+        unit,
+        outcomes: &[],
+        hides_failures: false,
+        stamp: None,
+    }
+}
+
+impl Layout {
+    const fn stamped(self, column: &'static str, stamped: Stamped) -> Layout {
+        Layout { stamp: Some((column, stamped)), ..self }
+    }
 }
 
 const ALB_TIMES: [&str; 3] =
@@ -35,25 +53,33 @@ const ALB_TIMES: [&str; 3] =
 
 const LAYOUTS: [Layout; 13] = {
     use LatencyFormat::*;
+    use Stamped::{End, Start};
     [
         layout(Jmeter, &["elapsed"], 1e-3, &["timeStamp", "label"]),
         layout(Jmeter, &["elapsed"], 1e-3, &["timeStamp", "responseCode"]),
         layout(Jmeter, &["elapsed"], 1e-3, &["timeStamp", "threadName"]),
-        layout(K6, &["metric_value"], 1e-3, &["metric_name"]),
+        layout(K6, &["metric_value"], 1e-3, &["metric_name"]).stamped("timestamp", End),
         Layout { hides_failures: true, ..layout(Hey, &["response-time"], 1.0, &["DNS+dialup"]) },
-        Layout { hides_failures: true, ..layout(Ab, &["ttime"], 1e-3, &["ctime", "dtime"]) },
-        layout(Vegeta, &["latency"], 1e-9, &["attack", "seq", "bytes_out"]),
+        Layout {
+            hides_failures: true,
+            ..layout(Ab, &["ttime"], 1e-3, &["ctime", "dtime"]).stamped("seconds", Start)
+        },
+        layout(Vegeta, &["latency"], 1e-9, &["attack", "seq", "bytes_out"])
+            .stamped("timestamp", Start),
         Layout {
             outcomes: &[("elb_status_code", Outcome::Http)],
-            ..layout(Alb, &ALB_TIMES, 1.0, &["elb_status_code"])
+            ..layout(Alb, &ALB_TIMES, 1.0, &["elb_status_code"]).stamped("time", End)
         },
         layout(Haproxy, &["Ta"], 1e-3, &["haproxy"]),
         layout(Ghz, &["latency"], 1e-9, &["ghz"]),
         Layout { keys_only: true, ..layout(Envoy, &["duration"], 1e-3, &["response_code"]) },
-        Layout { keys_only: true, ..layout(Nginx, &["request_time"], 1.0, &["status"]) },
+        Layout {
+            keys_only: true,
+            ..layout(Nginx, &["request_time"], 1.0, &["status"]).stamped("msec", End)
+        },
         Layout {
             outcomes: &[("status", Outcome::Http)],
-            ..layout(Nginx, &["request_time"], 1.0, &["status", "remote_addr"])
+            ..layout(Nginx, &["request_time"], 1.0, &["status", "remote_addr"]).stamped("msec", End)
         },
     ]
 };

@@ -1,22 +1,28 @@
 //! Measured latencies, as load tests and metrics export them.
 
 mod buckets;
+mod chronology;
+mod closed_loop;
+mod clustering;
 mod columns;
 mod convert;
+mod flatten;
 mod layouts;
 mod outcome;
 mod prometheus;
 mod records;
+mod replay;
+mod stamps;
 
 pub(super) use records::is_jmeter;
+pub use replay::LatencySummary;
 
 use super::source::{head, read_text};
 use super::{Error, dialect, excerpt, wsdream};
-use crate::engine::{Key, Time};
-use crate::model::{Holdout, Recorded, Response};
+use crate::engine::Time;
+use crate::model::{Ending, Response};
 use indexmap::IndexMap;
-use rand::RngExt;
-use rayon::prelude::*;
+use stamps::Stamps;
 use std::fmt;
 use std::path::Path;
 
@@ -25,8 +31,6 @@ const TEXT_LIMIT: u64 = 400 << 20;
 const LABEL_LIMIT: usize = 100_000;
 /// The most calls that the counts of a file may add up to.
 const COUNT_LIMIT: f64 = 1e15;
-/// A histogram of more counts is replayed as this many evenly spaced quantiles.
-const REPLAYED: u64 = 1 << 22;
 
 /// What wrote a file of latencies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -65,6 +69,14 @@ pub enum LatencyFormat {
     Alb,
 }
 
+impl LatencyFormat {
+    /// Whether its tool's threads may wait for each reply before they call again.
+    fn is_load_test(self) -> bool {
+        use LatencyFormat::*;
+        matches!(self, Jmeter | K6 | Hey | Ab | Ghz)
+    }
+}
+
 impl fmt::Display for LatencyFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names = [
@@ -99,6 +111,12 @@ pub struct Reading {
     pub label_column: Option<String>,
     /// The column that says how a call ended, or `none`.
     pub outcome_column: Option<String>,
+    /// The column that says when a call began, or `none`.
+    pub start_column: Option<String>,
+    /// Or that which says when it ended.
+    pub end_column: Option<String>,
+    /// The column that says who called, or `none`.
+    pub caller_column: Option<String>,
     /// How many failed calls the file leaves out, or does not mark.
     pub failures: Option<u64>,
 }
@@ -114,6 +132,10 @@ pub struct Taken {
     pub label: Vec<String>,
     /// For how many calls a row stands for.
     pub count: Vec<String>,
+    /// For when it was made.
+    pub stamp: Vec<String>,
+    /// For who made it.
+    pub caller: Vec<String>,
 }
 
 impl fmt::Display for Taken {
@@ -123,7 +145,12 @@ impl fmt::Display for Taken {
             [] => write!(f, "; no outcomes")?,
             all => write!(f, "; outcomes from {}", all.join(", "))?,
         }
-        for (part, all) in [("labels", &self.label), ("counts", &self.count)] {
+        for (part, all) in [
+            ("labels", &self.label),
+            ("counts", &self.count),
+            ("time stamps", &self.stamp),
+            ("callers", &self.caller),
+        ] {
             if !all.is_empty() {
                 write!(f, "; {part} from {}", all.join(", "))?;
             }
@@ -159,15 +186,53 @@ impl Reading {
     }
 }
 
+/// Calls that went alike.
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    response: Response,
+    ending: Ending,
+    count: u64,
+}
+
+impl Run {
+    fn new(nanos: f64, ending: Ending, count: u64) -> Run {
+        let time = Time::from_nanos(nanos).min(Time::LIMIT);
+        let replied = ending == Ending::Reply;
+        let response = if replied { Response::reply(time) } else { Response::silence(time) };
+        Run { response, ending, count }
+    }
+}
+
+/// Who made a call, and on which thread, each by its number in order of appearance.
+#[derive(Clone, Copy, Debug)]
+struct Origin {
+    caller: u32,
+    thread: u32,
+}
+
 /// The calls to one thing.
 #[derive(Clone, Debug, Default)]
 struct Series {
-    /// Each response with its count.
-    runs: Vec<(Response, u64)>,
-    /// Whether those are in order of time.
-    timed: bool,
+    runs: Vec<Run>,
+    /// Where runs are single calls, the number of each among all those of the file.
+    rows: Vec<u32>,
+    /// Where they are buckets, the same at their bottoms, and whether they are in order of time.
+    lower_edges: Vec<Run>,
+    is_in_order: bool,
     /// Further calls that failed, at times that are not known.
     lost: u64,
+}
+
+impl Series {
+    /// Adds a bucket of calls that took more nanoseconds than its `bottom`, and at most its `top`. Above
+    /// the last bound, calls may have taken any time or have had no reply.
+    fn add_bucket(&mut self, bottom: f64, top: f64, ending: Ending, count: u64) {
+        self.lower_edges.push(Run::new((bottom + 1.0).min(top), ending, count));
+        self.runs.push(match top.is_finite() {
+            true => Run::new(top, ending, count),
+            false => Run::new(bottom, ending.max(Ending::Silence), count),
+        });
+    }
 }
 
 /// Latencies by label. A call that failed or timed out has no reply.
@@ -180,21 +245,10 @@ pub struct Latencies {
     /// Why it may have failures that were not counted, and what would settle that.
     pub unread: Option<String>,
     series: IndexMap<String, Series, rustc_hash::FxBuildHasher>,
-}
-
-/// One label's latencies, in a few figures.
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct LatencySummary {
-    /// What was called.
-    pub label: String,
-    /// The calls.
-    pub records: u64,
-    /// Those without a reply.
-    pub no_reply: u64,
-    /// The seconds by which 50, 90, 99 and 99.9% of the calls had a reply; none where fewer ever did.
-    pub quantiles: [Option<f64>; 4],
-    /// The slowest reply.
-    pub max: Option<f64>,
+    /// By row, where each is a single call.
+    origins: Vec<Origin>,
+    stamps: Option<Stamps>,
+    is_load_test: bool,
 }
 
 impl Latencies {
@@ -219,12 +273,15 @@ impl Latencies {
             taken: Taken::default(),
             unread: None,
             series: IndexMap::default(),
+            origins: Vec::new(),
+            stamps: None,
+            is_load_test: false,
         };
         match buckets::format(&text[..text.floor_char_boundary(1 << 22)]) {
             Some(format) => buckets::read(path, &text, format, reading, &mut all)?,
             None => records::read(path, text, reading, &mut all)?,
         }
-        all.series.retain(|_, series| series.runs.iter().any(|run| run.1 > 0));
+        all.series.retain(|_, series| series.runs.iter().any(|run| run.count > 0));
         match (all.series.len(), reading.failures) {
             (0, _) => return Err(Error::new(path, "it has no measurements")),
             (_, None | Some(0)) => {}
@@ -239,15 +296,15 @@ impl Latencies {
         Ok(all)
     }
 
-    /// The series of `label` with its index; a new one if need be.
-    fn series(&mut self, label: &str) -> Result<(usize, &mut Series), &'static str> {
+    /// The series of `label`; a new one if need be.
+    fn series(&mut self, label: &str) -> Result<&mut Series, &'static str> {
         let label = if label.is_empty() { "unlabelled" } else { label };
         let index = self
             .series
             .get_index_of(label)
             .unwrap_or_else(|| self.series.insert_full(label.into(), Series::default()).0);
         if index < LABEL_LIMIT {
-            Ok((index, &mut self.series[index]))
+            Ok(&mut self.series[index])
         } else {
             Err("it has more than 100,000 labels; set the label column to `none`")
         }
@@ -277,95 +334,11 @@ impl Latencies {
         !self.named(name).is_empty()
     }
 
-    /// The runs of `name` in rising order, each with whether it is from the later half of its series.
-    /// Where there is no order in time, each record goes to a half at random.
-    fn sorted(&self, name: &str, timeout: Time) -> Vec<(Response, bool, u64)> {
-        let (mut all, mut stream) = (Vec::new(), Key::new(0).named("halves").stream());
-        for series in self.named(name) {
-            let mut earlier = series.runs.iter().map(|run| run.1).sum::<u64>().div_ceil(2);
-            let lost = [(false, series.lost.div_ceil(2)), (true, series.lost / 2)];
-            let never = Response::silence(
-                series.runs.iter().map(|run| run.0.time()).max().unwrap_or_default().min(timeout),
-            );
-            all.extend(
-                lost.into_iter()
-                    .filter(|own| own.1 > 0)
-                    .map(|(later, count)| (never, later, count)),
-            );
-            for &(response, count) in &series.runs {
-                let response =
-                    if response.time() >= timeout { Response::silence(timeout) } else { response };
-                let first = match series.timed {
-                    true => count.min(earlier),
-                    false => stream
-                        .sample(rand_distr::Binomial::new(count, 0.5).expect("a half is a chance")),
-                };
-                earlier = earlier.saturating_sub(first);
-                all.extend(
-                    [(response, false, first), (response, true, count - first)]
-                        .into_iter()
-                        .filter(|run| run.2 > 0),
-                );
-            }
-        }
-        all.par_sort_unstable();
-        all
+    /// Whether nothing in the file can tie one call to `name` to the next: no time, caller or error.
+    pub fn is_plain(&self, name: &str) -> bool {
+        let mut runs = self.named(name).into_iter().flat_map(|series| &series.runs);
+        self.taken.stamp.is_empty()
+            && self.taken.caller.is_empty()
+            && runs.all(|run| run.ending < Ending::Error || run.count == 0)
     }
-
-    /// Describes what `name` stands for. Records of `timeout` or more have no reply.
-    pub fn summary(&self, name: &str, timeout: Time) -> LatencySummary {
-        let all = self.sorted(name, timeout);
-        let (records, replies) = (
-            all.iter().map(|run| run.2).sum::<u64>(),
-            &all[..all.partition_point(|run| run.0.replies())],
-        );
-        let at = |thousandths: u128| {
-            let (rank, mut seen) = ((u128::from(records) * thousandths).div_ceil(1_000), 0);
-            let reaches = |run: &&(Response, bool, u64)| {
-                seen += u128::from(run.2);
-                seen >= rank
-            };
-            replies.iter().find(reaches).map(|run| run.0.time().secs())
-        };
-        LatencySummary {
-            label: name.into(),
-            records,
-            no_reply: records - replies.iter().map(|run| run.2).sum::<u64>(),
-            quantiles: [500, 900, 990, 999].map(at),
-            max: replies.last().map(|run| run.0.time().secs()),
-        }
-    }
-
-    /// Prepares what `name` stands for, which must exist, as part of data set number `data` of a model.
-    pub fn replay(&self, name: &str, timeout: Time, holdout: Holdout, data: usize) -> Recorded {
-        let all = self.sorted(name, timeout);
-        let total: u64 = all.iter().map(|run| run.2).sum();
-        let (kept, mut seen) = (total.min(REPLAYED), 0);
-        let (mut responses, mut marks) =
-            (Vec::with_capacity(kept as usize), Vec::with_capacity(kept as usize));
-        for (response, later, count) in all {
-            // Rounding down gives each kept record the slowest of those that it stands for.
-            seen += count;
-            let length = if kept == total {
-                seen
-            } else {
-                (u128::from(seen) * u128::from(kept) / u128::from(total)) as u64
-            };
-            responses.resize(length as usize, response);
-            marks.resize(length as usize, later);
-        }
-        let split = holdout != Holdout::None && marks.contains(&true) && marks.contains(&false);
-        Recorded {
-            data,
-            responses: responses.into(),
-            measured: total as usize,
-            held_out: split.then(|| marks.into()),
-        }
-    }
-}
-
-/// A call's response, from its time in nanoseconds.
-fn response(nanos: f64, replied: bool) -> Response {
-    let time = Time::from_nanos(nanos).min(Time::LIMIT);
-    if replied { Response::reply(time) } else { Response::silence(time) }
 }

@@ -1,6 +1,7 @@
-//! How a column, a key or a label says that a call went well.
+//! How a column, a key or a label says that a call went well, or how it failed.
 
 use crate::data::dialect::{self, unit_in, words};
+use crate::model::Ending;
 
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,6 +21,16 @@ pub(super) enum Outcome {
 const SUCCESSES: &str =
     "ok true yes success succeeded pass passed 1xx 2xx 3xx redirection informational unset";
 const FAILURES: [&str; 7] = ["error", "fail", "timeout", "timed", "4xx", "5xx", "unavailable"];
+
+/// What the message of a time-out, a lost connection or a server's passing fault has in it.
+const PASSING: &str = "timeout timedout deadline connect reset refused socket eof brokenpipe unreachable nonhttp unavailable internal 5xx servererror gateway";
+
+/// How a call that failed has ended, by what each of its columns or labels `said`. Only a failure that is
+/// shown to be passing counts as one that a client would repeat.
+pub(super) fn failure<'a>(said: impl Iterator<Item = (Outcome, &'a str)>) -> Ending {
+    let endings = said.filter_map(|(outcome, cell)| outcome.kind_of_failure(cell));
+    endings.max().unwrap_or(Ending::Refusal)
+}
 
 /// The code that a status begins with, as in `200 OK` and `200.0`.
 fn code(status: &str) -> Option<i32> {
@@ -75,6 +86,27 @@ impl Outcome {
         }
     }
 
+    /// What kind of failure `cell` tells of, if it does.
+    fn kind_of_failure(self, cell: &str) -> Option<Ending> {
+        match (self, code(cell)) {
+            (Outcome::Success, _) | (Outcome::Grpc, Some(0)) => None,
+            // DEADLINE_EXCEEDED, INTERNAL and UNAVAILABLE.
+            (Outcome::Grpc, Some(4 | 13 | 14)) => Some(Ending::Error),
+            (Outcome::Grpc, Some(_)) => Some(Ending::Refusal),
+            // 408 and nginx's 499 are time-outs.
+            (_, Some(408 | 499 | 500..600)) => Some(Ending::Error),
+            (_, Some(400..500)) => Some(Ending::Refusal),
+            // Without a status, the connection was lost.
+            (Outcome::Http, Some(..=0)) => Some(Ending::Error),
+            (_, Some(_)) => None,
+            (_, None) => {
+                let letters = cell.chars().filter(char::is_ascii_alphanumeric);
+                let text = letters.collect::<String>().to_ascii_lowercase();
+                PASSING.split(' ').any(|word| text.contains(word)).then_some(Ending::Error)
+            }
+        }
+    }
+
     /// Whether `cell` tells of a success; `None` if it is nothing that such a column holds.
     pub fn succeeded(self, cell: &str) -> Option<bool> {
         let code = code(cell);
@@ -82,12 +114,12 @@ impl Outcome {
             Outcome::Success => dialect::flag(cell),
             Outcome::Error => Some(is_nothing(cell)),
             // A call that is no gRPC call has no such status.
-            Outcome::Grpc => {
-                Some(code.map_or(cell.is_empty() || is_success_word(cell), |code| code == 0))
-            }
+            Outcome::Grpc => Some(
+                code.map_or_else(|| cell.is_empty() || is_success_word(cell), |code| code == 0),
+            ),
             Outcome::Http if code.is_some_and(|code| (1..100).contains(&code)) => None,
             Outcome::Http => {
-                Some(code.map_or(is_success_word(cell), |code| (100..400).contains(&code)))
+                Some(code.map_or_else(|| is_success_word(cell), |code| (100..400).contains(&code)))
             }
             Outcome::Status => {
                 let failure = |word: &&str| cell.to_ascii_lowercase().contains(word);

@@ -1,10 +1,11 @@
 //! Prometheus histograms: a scrape, or the answer to an instant query.
 
 use super::buckets::{Fault, fresh};
-use super::outcome::Outcome;
-use super::{Latencies, Reading, response};
+use super::outcome::{Outcome, failure};
+use super::{Latencies, Reading};
 use crate::data::dialect::unit_in;
 use crate::data::excerpt;
+use crate::model::Ending;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
@@ -156,7 +157,10 @@ fn count(mut histograms: Histograms, reading: &Reading, all: &mut Latencies) -> 
         let succeeded = |&(name, value): &(&str, &str)| {
             outcomes.get(&(metric, name)).is_none_or(|kind| kind.succeeded(value).unwrap_or(false))
         };
-        let replied = labels.iter().all(succeeded);
+        let said = labels
+            .iter()
+            .filter_map(|&(name, value)| Some((*outcomes.get(&(metric, name))?, value)));
+        let ending = if labels.iter().all(succeeded) { Ending::Reply } else { failure(said) };
         // A series is known by the labels that set it apart.
         let own = labels.iter().filter(|(name, _)| {
             !outcomes.contains_key(&(metric, *name)) && values[&(metric, *name)].len() > 1
@@ -164,14 +168,13 @@ fn count(mut histograms: Histograms, reading: &Reading, all: &mut Latencies) -> 
         let own: Vec<String> = own.map(|(name, value)| format!("{name}={value}")).collect();
         let label =
             if own.is_empty() { metric.into() } else { format!("{metric}{{{}}}", own.join(",")) };
-        let (_, series) = all.series(&label).map_err(|limit| (line, limit.into()))?;
+        let series = all.series(&label).map_err(|limit| (line, limit.into()))?;
         let (mut before, mut below) = (0.0, 0.0);
         for (top, (number, count)) in buckets {
-            // Calls above the last bound may have taken any time, so they count as no reply.
             let top = f64::from_bits(top);
             let count = fresh(count, &mut before).map_err(|message| (number, message))?;
-            below = if top.is_finite() { top } else { below };
-            series.runs.push((response(below * unit, replied && top.is_finite()), count));
+            series.add_bucket(below * unit, top * unit, ending, count);
+            below = top;
         }
     }
     Ok(())

@@ -3,10 +3,11 @@
 use super::columns::{Columns, time_columns};
 use super::layouts::{HEADINGS, Layout, missing_header};
 use super::outcome::{Outcome, looks_like_one};
-use super::{COUNT_LIMIT, Latencies, LatencyFormat, Reading, convert, response};
+use super::stamps::StampReader;
+use super::{COUNT_LIMIT, Latencies, LatencyFormat, Origin, Reading, Run, convert};
 use crate::data::dialect::{self, Dialect};
 use crate::data::{Error, Row, Table, wsdream};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -112,6 +113,17 @@ impl Parent {
     }
 }
 
+/// Numbers the callers, or the threads, of a file. Their names reach no output.
+#[derive(Default)]
+struct Names(IndexSet<String, rustc_hash::FxBuildHasher>);
+
+impl Names {
+    fn number(&mut self, row: &Row, column: Option<usize>) -> u32 {
+        let Some(name) = column.map(|column| row.text(column)) else { return 0 };
+        self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.into()).0) as u32
+    }
+}
+
 pub(super) fn read(
     path: &Path,
     text: String,
@@ -135,7 +147,10 @@ pub(super) fn read(
     });
     let mut suspects =
         Suspects { columns: unused.map(|column| (column, [0; 2])).collect(), rows: 0 };
-    let (mut unit, mut stamps) = (None, Vec::<Vec<f64>>::new());
+    // hey counts seconds from the start of its test.
+    let stamp_unit = (columns.format == LatencyFormat::Hey).then_some(1.0);
+    let mut stamps = columns.stamp.map(|stamp| StampReader::new(&table, stamp, stamp_unit));
+    let (mut unit, mut callers, mut threads) = (None, Names::default(), Names::default());
     let (mut parent, mut name, mut total) = (Parent::default(), String::new(), 0.0);
     table.rows(|row| {
         let is_call =
@@ -143,13 +158,15 @@ pub(super) fn read(
         if !columns.metric.is_none_or(is_call) || row.repeats_header(columns.times[0]) {
             return Ok(());
         }
-        row.refuse_total()?;
+        if !keys {
+            row.refuse_total()?;
+        }
         let unit =
             unit.get_or_insert_with(|| reading.unit(columns.unit, row.text(columns.times[0])));
-        let (nanos, replied) = columns.call(&row, unit)?;
-        let stamp = columns.stamp.and_then(|stamp| dialect::number(row.text(stamp)));
+        let (nanos, ending) = columns.call(&row, unit)?;
+        let stamp = || columns.stamp.and_then(|(column, _)| dialect::number(row.text(column)));
         let mut label = columns.label.map_or(Latencies::ALL, |label| row.text(label));
-        if columns.format == LatencyFormat::Jmeter && parent.has_part(label, stamp, nanos / 1e6) {
+        if columns.format == LatencyFormat::Jmeter && parent.has_part(label, stamp(), nanos / 1e6) {
             return Ok(());
         }
         if columns.is_address {
@@ -168,15 +185,28 @@ pub(super) fn read(
             return Err(row.unexpected(column, "a whole number of calls, and at most 1e15 in all"));
         }
         suspects.see(&row);
-        let (index, series) = all.series(label).map_err(|limit| row.error(limit))?;
-        series.runs.push((response(nanos, replied), count as u64));
-        if let Some(stamp) = stamp {
-            stamps.resize(stamps.len().max(index + 1), Vec::new());
-            stamps[index].push(stamp);
+        let number = all.origins.len() as u32;
+        let series = all.series(label).map_err(|limit| row.error(limit))?;
+        series.runs.push(Run::new(nanos, ending, count as u64));
+        if columns.count.is_none() {
+            series.rows.push(number);
+            let caller = callers.number(&row, columns.caller);
+            all.origins.push(Origin { caller, thread: threads.number(&row, columns.thread) });
+        }
+        if let Some(stamps) = &mut stamps {
+            stamps.read(&row);
         }
         Ok(())
     })?;
-    put_in_order(all, &stamps, columns.count.is_none());
+    all.stamps = stamps.and_then(StampReader::finish);
+    match &all.stamps {
+        None => all.taken.stamp.clear(),
+        Some(stamps) if stamps.stamped.is_none() => {
+            all.taken.stamp[0] += " (only their order, since its heading names no unit)";
+        }
+        Some(_) => {}
+    }
+    all.is_load_test = columns.thread.is_some() || columns.format.is_load_test();
     if columns.method.is_some() {
         name_methods(all);
     }
@@ -192,24 +222,6 @@ pub(super) fn read(
         ));
     }
     Ok(())
-}
-
-/// Sorts each series by its `stamps`. Rows of `single` calls are otherwise taken to be in order of time.
-fn put_in_order(all: &mut Latencies, stamps: &[Vec<f64>], single: bool) {
-    for (index, series) in all.series.values_mut().enumerate() {
-        if let Some(stamps) = stamps
-            .get(index)
-            .filter(|stamps| stamps.len() == series.runs.len() && !stamps.is_sorted())
-        {
-            let mut timed: Vec<_> = stamps.iter().zip(&series.runs).collect();
-            timed.sort_by(|a, b| a.0.total_cmp(b.0));
-            series.runs = timed.into_iter().map(|(_, &run)| run).collect();
-        }
-        // A file that was sorted by latency has lost its order in time.
-        let times = || series.runs.iter().filter(|run| run.0.replies()).map(|run| run.0.time());
-        series.timed = single
-            && (series.runs.len() < 20 || !times().is_sorted() && !times().rev().is_sorted());
-    }
 }
 
 /// Each series has its method on a line before its label. It stays in the name only where it tells two

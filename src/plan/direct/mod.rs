@@ -18,7 +18,7 @@ use super::problem::Tables;
 use super::trial::{self, Figures};
 use crate::analysis::{Candidates, round_tick};
 use crate::engine::{Key, Time};
-use crate::model::{Flow, Model, Workflow};
+use crate::model::{Flow, Model, Service, Workflow};
 use crate::policy::{Invocation, Policy, Schedule};
 use adaptive::Adaptive;
 use fixed::Fixed;
@@ -158,6 +158,12 @@ pub(super) fn plan(
     let floor = surest.miss;
     let rough = if let Aim::Budget(aim, _) = aim { aim } else { 0.01 };
     let surest = if simulated { simulate(surest.plan.0, rough) } else { surest };
+    // More calls meet more of the errors that end a visit, so all at once are not always the surest.
+    let refuses = model.services_of(workflow).any(Service::has_refusals);
+    let surest = match refuses {
+        true => surest.better(simulate(fixed_steps(&fixed.first_alone().plan), rough), 0.0),
+        false => surest,
+    };
     let aim = match aim {
         Aim::Budget(aim, most) => Aim::relaxed(aim, most, surest.miss),
         Aim::Effort(effort) => {
@@ -205,7 +211,7 @@ pub(super) fn plan(
         ))
     };
     let mut best = surest;
-    if best.miss <= aim || flow.forks() {
+    if best.miss <= aim || flow.forks() || refuses {
         let adaptive = (!single && (0..stages.len()).any(adapts) && rounds(flow) <= ROUNDS)
             .then(plan_adaptive);
         if adaptive
