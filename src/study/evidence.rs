@@ -146,7 +146,7 @@ pub(super) fn judge(
         ..bounds
     });
     let binomial = |trials: usize, risk: f64| binomial_interval(share, trials as f64, risk);
-    let by_blocks = records::block_bounds(evidence, index, RISK);
+    let by_blocks = records::block_bounds(evidence, index, RISK / 2.0);
     let (traced, covers) = match (model.contexts_of(workflow), merged.records) {
         _ if evidence.is_held_up(index) && share == 0.0 => (None, Cover::Unstable),
         _ if simulated.is_none() && measured.is_some() => (None, Cover::OneReplication),

@@ -66,6 +66,10 @@ fn a_hedge_meets_the_same_pause_however_the_times_are_written() {
         calls("End (s);Latency (ms)", 10, |start, took| {
             format!("{};{took}", (start + took) as f64 / 1e3).replace('.', ",")
         }),
+        calls("start,latency_ms", 10, |start, took| match start % 7_770 {
+            0 => format!("n/a,{took}"),
+            _ => format!("{start} ms,{took}"),
+        }),
         calls("timestamp,latency_ms", 10, |start, took| format!("{},{took}", UNIX + start)),
         calls("timestamp,latency_ms", 10, |start, took| format!("{},{took}", UNIX + start + took)),
         calls("time,latency_ms", 10, |start, took| format!("{},{took}", date(start + took))),

@@ -337,7 +337,7 @@ impl Latencies {
     /// Whether nothing in the file can tie one call to `name` to the next: no time, caller or error.
     pub fn is_plain(&self, name: &str) -> bool {
         let mut runs = self.named(name).into_iter().flat_map(|series| &series.runs);
-        self.taken.stamp.is_empty()
+        self.stamps.is_none()
             && self.taken.caller.is_empty()
             && runs.all(|run| run.ending < Ending::Error || run.count == 0)
     }

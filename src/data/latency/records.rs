@@ -198,13 +198,15 @@ pub(super) fn read(
         }
         Ok(())
     })?;
-    all.stamps = stamps.and_then(StampReader::finish);
-    match &all.stamps {
-        None => all.taken.stamp.clear(),
-        Some(stamps) if stamps.stamped.is_none() => {
-            all.taken.stamp[0] += " (only their order, since its heading names no unit)";
+    match stamps.map(StampReader::finish) {
+        Some(Ok(stamps)) => {
+            if stamps.stamped.is_none() {
+                all.taken.stamp[0] += " (only their order, since its heading names no unit)";
+            }
+            all.stamps = Some(stamps);
         }
-        Some(_) => {}
+        Some(Err(reason)) => all.taken.stamp[0] += &format!(" (not used: {reason})"),
+        None => {}
     }
     all.is_load_test = columns.thread.is_some() || columns.format.is_load_test();
     if columns.method.is_some() {

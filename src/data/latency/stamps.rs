@@ -3,7 +3,7 @@
 use super::layouts::Layout;
 use crate::data::clock::{Clock, SPREADSHEET_DAYS, day_and_clock};
 use crate::data::dialect::{self, unit_in, words};
-use crate::data::{Row, Table};
+use crate::data::{Row, Table, excerpt, parse_duration};
 
 /// Which moment of a call a stamp gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +32,8 @@ pub(super) struct Stamps {
     pub stamped: Option<Stamped>,
 }
 
-/// Reads a column of dates or numbers. One that cannot be read is passed over, since the latencies are
-/// sound without it, and no hedge is then met on the file's word.
+/// Reads a column of dates or numbers. One that cannot be read is passed over with the reason, since the
+/// latencies are sound without it, and no hedge is then met on the file's word.
 pub(super) struct StampReader {
     column: usize,
     stamped: Stamped,
@@ -45,7 +45,10 @@ pub(super) struct StampReader {
     numbers: Vec<f64>,
     /// Nanoseconds, with the day first and with the month first.
     dates: Vec<[i128; 2]>,
-    is_broken: bool,
+    /// The rows so far, and those of them without a stamp, which take that of the next.
+    rows: usize,
+    gaps: usize,
+    fault: Option<String>,
 }
 
 /// The likeliest column of stamps in `table`, other than those that are `taken`.
@@ -80,29 +83,49 @@ impl StampReader {
             clock: Clock::new(false),
             numbers: Vec::new(),
             dates: Vec::new(),
-            is_broken: false,
+            rows: 0,
+            gaps: 0,
+            fault: None,
         }
     }
 
     pub fn read(&mut self, row: &Row) {
-        if self.is_broken {
+        self.rows += 1;
+        let cell = row.text(self.column);
+        if self.fault.is_some() {
+            return;
+        } else if !cell.bytes().any(|byte| byte.is_ascii_digit()) {
+            self.gaps += 1;
             return;
         }
+        let with_unit = cell.ends_with('s').then(|| parse_duration(cell).ok()).flatten();
         let is_number = !self.numbers.is_empty()
-            || self.dates.is_empty() && dialect::number(row.text(self.column)).is_some();
-        let read = if is_number {
-            row.number(self.column).map(|number| self.numbers.push(number))
+            || self.dates.is_empty() && (with_unit.is_some() || dialect::number(cell).is_some());
+        let read = if let Some(time) = with_unit.filter(|_| is_number) {
+            let unit = *self.unit.get_or_insert(1.0);
+            self.numbers.resize(self.rows, time.secs() / unit);
+            Ok(())
+        } else if is_number {
+            row.number(self.column).map(|number| self.numbers.resize(self.rows, number))
         } else {
-            self.clock.read(row, (self.column, self.apart), None).map(|date| self.dates.push(date))
+            let date = self.clock.read(row, (self.column, self.apart), None);
+            date.map(|date| self.dates.resize(self.rows, date))
         };
-        self.is_broken = read.is_err();
+        if let Err(error) = read {
+            let line = error.line.unwrap_or_default();
+            self.fault = Some(format!("`{}` in line {line} is no time", excerpt(cell)));
+        }
     }
 
-    /// `None` if a cell was no time.
-    pub fn finish(self) -> Option<Stamps> {
-        if self.is_broken {
-            return None;
-        } else if self.numbers.is_empty() {
+    /// # Errors
+    /// Why the column is of no use.
+    pub fn finish(mut self) -> Result<Stamps, String> {
+        if let Some(fault) = self.fault {
+            return Err(fault);
+        } else if self.gaps > self.rows / 100 || self.rows == 0 {
+            return Err(format!("{} of its cells have no time", self.gaps));
+        } else if let Some(&last) = self.dates.last() {
+            self.dates.resize(self.rows, last);
             // Whichever of day and month comes first, calls that are close in time stay so.
             let order = self.clock.any_order();
             let micros: Vec<i64> =
@@ -110,14 +133,19 @@ impl StampReader {
             // Times of day without a date that run past midnight would shuffle the days together.
             const DAY: i64 = 86_400_000_000;
             let wraps = micros.windows(2).any(|pair| pair[0] < DAY && pair[0] - pair[1] > DAY / 2);
-            return (!wraps).then_some(Stamps { micros, stamped: Some(self.stamped) });
+            if wraps {
+                return Err("its times of day pass midnight, and have no date".into());
+            }
+            return Ok(Stamps { micros, stamped: Some(self.stamped) });
         }
+        self.numbers.resize(self.rows, self.numbers[self.numbers.len() - 1]);
         let unit = unit_of(&self.numbers, self.unit);
         let scale = unit.unwrap_or(1.0) * 1e6;
         // Beyond this, the nanoseconds between two stamps would not fit a time.
         let micros = |number: &f64| Some((number * scale).round()).filter(|own| own.abs() < 4.5e15);
         let micros = self.numbers.iter().map(|number| Some(micros(number)? as i64));
-        Some(Stamps { micros: micros.collect::<Option<_>>()?, stamped: unit.map(|_| self.stamped) })
+        let micros = micros.collect::<Option<_>>().ok_or("its numbers are too large for times")?;
+        Ok(Stamps { micros, stamped: unit.map(|_| self.stamped) })
     }
 }
 
