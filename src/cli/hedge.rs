@@ -152,7 +152,8 @@ impl HedgeArgs {
 /// The records, and those that failed.
 fn counts(summary: &LatencySummary) -> String {
     let percent = |count: u64| 100.0 * count as f64 / summary.records as f64;
-    let mut text = format!("{} records", summary.records);
+    let mut text =
+        format!("{} record{}", summary.records, if summary.records == 1 { "" } else { "s" });
     if summary.no_reply > 0 {
         text += &format!("; {:.2}% have no reply", percent(summary.no_reply));
     }

@@ -40,7 +40,7 @@ fn mark(cell: &str) -> Option<char> {
 pub(super) struct Style {
     /// The decimal mark.
     pub mark: Option<char>,
-    /// Whether it has a whole number of three digits and none of more, as where thousands are marked.
+    /// Whether it has a whole number of two or three digits and none of more, as where thousands are marked.
     hundreds: bool,
 }
 
@@ -71,10 +71,11 @@ pub(super) fn styles(rows: &str, separator: u8) -> Vec<Style> {
         }
     }
     let shared = seen.iter().find_map(|column| column.0);
-    // Semicolons are what a spreadsheet separates by where the comma marks decimals.
+    // Semicolons are what a spreadsheet separates by where the comma marks decimals. But among whole numbers
+    // there would then be some with one or two decimals.
     let style = |(own, commas, digits): (Option<char>, bool, usize)| Style {
-        mark: own.or(shared).or((commas && separator == b';').then_some(',')),
-        hundreds: digits == 3,
+        mark: own.or(shared).or((commas && digits == 0 && separator == b';').then_some(',')),
+        hundreds: (2..=3).contains(&digits),
     };
     seen.into_iter().map(style).collect()
 }

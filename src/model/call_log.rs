@@ -66,6 +66,8 @@ pub struct LogClock {
     pub opened: bool,
     /// Whether they miss something that ties calls together: failures without times, or callers who differ.
     pub is_partial: bool,
+    /// Whether errors come in bursts, so that a call right after one may meet the same.
+    pub errors_cluster: bool,
 }
 
 /// The measured calls to one service.
@@ -75,7 +77,7 @@ pub struct CallLog {
     pub calls: Vec<LoggedCall>,
     /// What is known of their times.
     pub chronology: Chronology,
-    /// Whether callers differ, so that a repeat stays with its caller.
+    /// Whether callers differ, or kinds of call, so that a repeat stays with its own.
     pub by_caller: bool,
     /// The starts of the calls at each tenth of their order.
     deciles: [Time; 9],
@@ -191,6 +193,12 @@ impl Model {
     /// The log that `service` replays, if any.
     pub fn log_of(&self, service: usize) -> Option<&Arc<CallLog>> {
         self.services[service].time.recorded()?.log.as_ref()
+    }
+
+    /// Whether a service of `workflow` replays a test that was a closed loop.
+    pub fn has_closed_loop(&self, workflow: &Workflow) -> bool {
+        let logs = self.services_of(workflow).filter_map(|own| own.time.recorded()?.log.as_ref());
+        logs.filter_map(|log| log.clock()).any(|clock| clock.opened)
     }
 
     /// Each service of `workflow` that replays a log, with its *lead*. An instance picks one call of each

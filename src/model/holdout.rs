@@ -73,9 +73,9 @@ impl Model {
         Some(model)
     }
 
-    /// The model with each call of a histogram at the bottom of its bucket; `None` if it has no histogram.
-    pub fn at_lower_edges(&self) -> Option<Model> {
-        let lower = |time: &Distribution| time.recorded()?.lower_edges.clone();
+    /// The model with the [`Recorded::best_case`] of each service; `None` if none has one.
+    pub fn best_case(&self) -> Option<Model> {
+        let lower = |time: &Distribution| time.recorded()?.best_case.clone();
         self.services.iter().find_map(|service| lower(&service.time))?;
         let mut model = self.clone();
         for service in &mut model.services {

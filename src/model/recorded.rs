@@ -55,8 +55,9 @@ pub struct Recorded {
     pub log: Option<Arc<CallLog>>,
     /// The worst way in which a call of the log ends.
     pub worst: Ending,
-    /// For a histogram, whose calls stand at the tops of their buckets: the same at the bottoms.
-    pub lower_edges: Option<Arc<Recorded>>,
+    /// Where these are a cautious reading, the most hopeful: the bottoms of a histogram's buckets, or a
+    /// closed loop as it was recorded.
+    pub best_case: Option<Arc<Recorded>>,
 }
 
 impl Recorded {
@@ -69,7 +70,7 @@ impl Recorded {
             held_out: None,
             log: None,
             worst: Ending::Reply,
-            lower_edges: None,
+            best_case: None,
         }
     }
 }

@@ -49,8 +49,8 @@ impl Advice {
     /// the bottoms of its buckets. No hedge is then advised.
     pub fn needs_no_hedge(model: &Model) -> bool {
         let budget = 1.0 - model.workflows[0].target.unwrap_or(0.0);
-        let lower_edges = model.at_lower_edges();
-        let model = lower_edges.as_ref().unwrap_or(model);
+        let best_case = model.best_case().filter(|_| !model.has_closed_loop(&model.workflows[0]));
+        let model = best_case.as_ref().unwrap_or(model);
         let reaches =
             |half| late_alone(model.half(half).as_ref().unwrap_or(model)) <= budget + 1e-12;
         late_alone(model) <= budget + 1e-12

@@ -2,7 +2,7 @@
 
 use super::sampler::Draw;
 use crate::engine::{Key, Stream, Time, below};
-use crate::model::{CallLog, LoggedCall, Model};
+use crate::model::{CallLog, Ending, LoggedCall, Model};
 use std::ops::Range;
 
 /// A call is drawn afresh if the nearest record is more than this many usual gaps away.
@@ -123,11 +123,16 @@ impl<'a> Player<'a> {
             return self.any(stream);
         }
         let used = (trail.service == self.service).then_some(trail.place);
-        if self.log.clock().is_some() {
+        if let Some(clock) = self.log.clock() {
             let is_passed = |call: &LoggedCall| call.start <= trail.call.start;
             let unused = used.map_or_else(
                 || own.start + self.log.calls[own.clone()].partition_point(is_passed),
-                |used| used + 1,
+                // The next call follows an error so soon that the same record may be the nearest.
+                |used| {
+                    used + usize::from(
+                        !(clock.errors_cluster && trail.call.ending == Ending::Error),
+                    )
+                },
             );
             let moment = trail.began.0 + (now - trail.began.1);
             if let Some(place) = self.near(unused..own.end, moment) {

@@ -26,15 +26,15 @@ const PRECISE: [&str; 3] = ["on_time_rate", "latency_mean", "cost_mean"];
 pub(super) struct OtherViews<T> {
     /// Only those that the plan has not seen.
     held_out: Option<T>,
-    /// With the calls of histograms at the bottoms of their buckets.
-    lower_edges: Option<T>,
+    /// Their most hopeful reading.
+    best_case: Option<T>,
 }
 
 impl<T> OtherViews<T> {
     fn map<U>(&self, each: impl Fn(&T) -> U) -> OtherViews<U> {
         OtherViews {
             held_out: self.held_out.as_ref().map(&each),
-            lower_edges: self.lower_edges.as_ref().map(&each),
+            best_case: self.best_case.as_ref().map(&each),
         }
     }
 }
@@ -53,7 +53,7 @@ impl Contender<'_> {
         let views = [
             Some((&self.runs, measured)),
             self.others.held_out.as_ref().zip(others.held_out),
-            self.others.lower_edges.as_ref().zip(others.lower_edges),
+            self.others.best_case.as_ref().zip(others.best_case),
         ];
         for (runs, measured) in views.into_iter().flatten() {
             runs.lock().expect("no thread panics").add(measured);
@@ -106,8 +106,7 @@ impl<'a> Contest<'a> {
         let judged =
             |policy: &PolicySettings| !settings.plan_only && policy.is_fitted(&experiment.model);
         let has_target = experiment.model.workflows.iter().any(|own| own.target.is_some());
-        let lower_edges =
-            experiment.model.at_lower_edges().filter(|_| has_target && !settings.plan_only);
+        let best_case = experiment.model.best_case().filter(|_| has_target && !settings.plan_only);
         let unseen = experiment
             .policies
             .iter()
@@ -122,7 +121,7 @@ impl<'a> Contest<'a> {
                 runs: Mutex::default(),
                 others: OtherViews {
                     held_out: (unseen.is_some() && judged(policy)).then(Mutex::default),
-                    lower_edges: lower_edges.is_some().then(Mutex::default),
+                    best_case: best_case.is_some().then(Mutex::default),
                 },
             })
         };
@@ -141,7 +140,7 @@ impl<'a> Contest<'a> {
         }
         contenders.retain(|contender| settings.includes(contender.settings));
         let options = Options { run_ahead: !settings.calendar_only, ..Options::default() };
-        let others = OtherViews { held_out: unseen, lower_edges };
+        let others = OtherViews { held_out: unseen, best_case };
         Ok(Contest { point, experiment, settings, options, others, contenders })
     }
 
@@ -213,7 +212,7 @@ impl<'a> Contest<'a> {
         let unseen = self.others.held_out.as_ref().filter(|_| contender.others.held_out.is_some());
         let others = OtherViews {
             held_out: unseen.map(measure_on).transpose()?,
-            lower_edges: self.others.lower_edges.as_ref().map(measure_on).transpose()?,
+            best_case: self.others.best_case.as_ref().map(measure_on).transpose()?,
         };
         Ok((measured, others))
     }
@@ -320,11 +319,11 @@ impl<'a> Contest<'a> {
             let mut runs = sorted(&contender.runs);
             let others = contender.others.map(sorted);
             let unseen = self.others.held_out.as_ref().zip(others.held_out.as_ref());
-            let lower_edges = self.others.lower_edges.as_ref().zip(others.lower_edges.as_ref());
+            let best_case = self.others.best_case.as_ref().zip(others.best_case.as_ref());
             let summary = Summary {
                 evidence: contender.evidence(model, &runs),
                 held_out: unseen.map(|(model, runs)| contender.evidence(model, runs)),
-                lower_edges: lower_edges.map(|(model, runs)| contender.evidence(model, runs)),
+                best_case: best_case.map(|(model, runs)| contender.evidence(model, runs)),
                 policy: contender.settings,
                 course: &contender.course,
                 settings: self.settings,

@@ -48,7 +48,10 @@ pub enum Doubt {
     Drifts { later_is_worse: bool },
     /// A histogram gives these shares at the two edges of its buckets, and their verdicts differ.
     #[expect(missing_docs, reason = "the variant's docs name them")]
-    Buckets { tops: f64, bottoms: f64 },
+    Buckets { least: f64, most: f64 },
+    /// A closed loop gives these shares for arrivals that do not wait, and as it was recorded.
+    #[expect(missing_docs, reason = "the variant's docs name them")]
+    ClosedLoop { least: f64, most: f64 },
     /// The bounds hold the target. A run so many times as long would probably decide it.
     TooClose(Option<u64>),
 }
@@ -128,7 +131,7 @@ impl fmt::Display for Doubt {
             ),
             Doubt::Sparse(delay) => write!(
                 f,
-                "the records cannot show what the same caller would meet {delay} after a slow call: their clock is too coarse, or they are too sparse or incomplete. {STATE_PERSISTENCE}"
+                "the records cannot show what a second call would meet {delay} after the first: their clock is too coarse, they are too sparse, in all or for each caller, or some are missing. {STATE_PERSISTENCE}"
             ),
             Doubt::Bursts => write!(
                 f,
@@ -139,11 +142,17 @@ impl fmt::Display for Doubt {
                 "the {} half of the records misses the target, and differs from the other beyond chance. Records of a period like the one to come would decide it",
                 if *later_is_worse { "later" } else { "earlier" }
             ),
-            Doubt::Buckets { tops, bottoms } => write!(
+            Doubt::ClosedLoop { least, most } => write!(
+                f,
+                "the test was a closed loop. Its own calls give {:.2}% on time, but arrivals that do not wait may get as little as {:.2}%. A test at a fixed rate of arrivals would decide it",
+                100.0 * most,
+                100.0 * least
+            ),
+            Doubt::Buckets { least, most } => write!(
                 f,
                 "a histogram says only that a time is within its bucket, which leaves between {:.2}% and {:.2}% on time. A bucket that ends at the deadline, or a record for each call, would decide it",
-                100.0 * tops,
-                100.0 * bottoms
+                100.0 * least,
+                100.0 * most
             ),
             Doubt::HeavyTail => write!(
                 f,

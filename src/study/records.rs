@@ -5,7 +5,7 @@ use super::bounds::{Evidence, student, worth_of};
 use super::doubt::Doubt;
 use super::evidence::Judgement;
 use crate::engine::Time;
-use crate::model::{Activity, CallLog, Client, Model};
+use crate::model::{Activity, CallLog, Client, Ending, Model};
 use crate::policy::Invocation;
 use crate::stats::{Interval, Ratio, Verdict, binomial_interval};
 use serde::Serialize;
@@ -48,6 +48,8 @@ pub(super) fn block_bounds(evidence: &Evidence, index: usize, risk: f64) -> Opti
 pub(super) fn drift(evidence: &Evidence, index: usize) -> Option<Drift> {
     let logs = evidence.model.ordered_leads(&evidence.model.workflows[index]);
     logs.iter().zip(&evidence.runs.workflows[index].blocks).find_map(|((_, log), blocks)| {
+        // One stall of a closed loop stands for many records.
+        log.clock().is_none_or(|clock| !clock.opened).then_some(())?;
         let blocks = shares(blocks);
         let (earlier, later) = blocks.split_at(blocks.len() / 2);
         let (earlier, later) = (Ratio::pooled(earlier).value()?, Ratio::pooled(later).value()?);
@@ -70,7 +72,7 @@ pub(super) fn blind_repeat(evidence: &Evidence, index: usize) -> Option<Doubt> {
     for (step, &activity) in workflow.steps().iter().enumerate() {
         let own = &model.activities[activity];
         let repeats = repeats(model, own, &policy.invocations[index][step], policy.rules(activity));
-        for Repeat { first, second, delay } in
+        for Repeat { first, second, delay, pause } in
             repeats.into_iter().filter(|_| own.persistence.is_none())
         {
             let Some(log) = model.log_of(second).filter(|log| log.clock().is_some()) else {
@@ -78,10 +80,20 @@ pub(super) fn blind_repeat(evidence: &Evidence, index: usize) -> Option<Doubt> {
             };
             // Calls that leave together overlap in time, so neighbours within a part of a call speak for them.
             let responses = &model.services[second].time.recorded()?.responses;
-            let delay = delay.max(responses[responses.len() / 2].time().scaled(0.25));
+            let usual = responses[responses.len() / 2].time();
+            let delay = delay.max(usual.scaled(0.25));
             if known.contains(&(first, second, delay)) {
                 continue;
-            } else if leads.get(&first) != leads.get(&second) || !log.resolves(delay) {
+            } else if leads.get(&first) != leads.get(&second)
+                || !log.resolves(delay.min(Time::LIMIT))
+            {
+                return Some(Doubt::Sparse(delay));
+            }
+            let budget = 1.0 - workflow.target?;
+            let after_error = error_time(log, 0.1 * budget).map(|time| time + pause);
+            if let Some(delay) = after_error
+                .filter(|&delay| Some(delay.max(usual)) < log.clock().map(|own| own.resolution))
+            {
                 return Some(Doubt::Sparse(delay));
             }
             known.push((first, second, delay));
@@ -95,6 +107,16 @@ struct Repeat {
     first: usize,
     second: usize,
     delay: Time,
+    /// That between an error of the first and the second.
+    pause: Time,
+}
+
+/// The median time of the errors in `log`, if they are more than this `share` of it.
+fn error_time(log: &CallLog, share: f64) -> Option<Time> {
+    let errors = log.calls.iter().filter(|call| call.ending == Ending::Error);
+    let mut times: Vec<Time> = errors.map(|call| call.response.time()).collect();
+    times.sort_unstable();
+    (times.len() as f64 > share * log.calls.len() as f64).then(|| times[times.len() / 2])
 }
 
 fn repeats(
@@ -124,11 +146,14 @@ fn repeats(
         if let Some(&(first, before)) =
             calls[..place].iter().rfind(|call| file(call.0) == file(second))
         {
-            repeats.push(Repeat { first, second, delay: offset - before });
+            repeats.push(Repeat { first, second, delay: offset - before, pause: Time::ZERO });
         }
         if let Some(client) = rules.filter(|client| client.retry.count > 0) {
-            let waited = if client.timeout == Time::NEVER { Time::ZERO } else { client.timeout };
-            repeats.push(Repeat { first: second, second, delay: waited + client.retry.backoff });
+            let pause = client.retry.backoff;
+            // Without a time-out only an error is retried, and no slow call.
+            let delay =
+                if client.timeout == Time::NEVER { Time::NEVER } else { client.timeout + pause };
+            repeats.push(Repeat { first: second, second, delay, pause });
         }
     }
     repeats
@@ -149,15 +174,21 @@ impl Judgement {
         if is_worse { whole } else { Judgement { drift: whole.drift, ..self } }
     }
 
-    /// Weighs a verdict at the tops of a histogram's buckets against that at their `bottoms`.
-    pub(super) fn beside_bottoms(self, bottoms: Judgement) -> Judgement {
-        if self.verdict == Verdict::Met || self.verdict == bottoms.verdict {
+    /// Weighs a verdict on the cautious reading of a histogram or a closed loop against that on the `best`.
+    pub(super) fn beside_best_case(self, best: Judgement, is_closed_loop: bool) -> Judgement {
+        let (least, most) = (self.on_time_rate, best.on_time_rate);
+        let straddles = least < self.target && self.target <= most;
+        if self.verdict == Verdict::Met || self.verdict == best.verdict && !straddles {
             return self;
         }
         Judgement {
             verdict: Verdict::Undecided,
-            reason: Some(Doubt::Buckets { tops: self.on_time_rate, bottoms: bottoms.on_time_rate }),
-            bounds: self.bounds.zip(bottoms.bounds).map(|(own, other)| own.hull(other)),
+            reason: Some(if is_closed_loop {
+                Doubt::ClosedLoop { least, most }
+            } else {
+                Doubt::Buckets { least, most }
+            }),
+            bounds: self.bounds.zip(best.bounds).map(|(own, other)| own.hull(other)),
             records_needed: None,
             ..self
         }

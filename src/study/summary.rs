@@ -22,8 +22,8 @@ pub(super) struct Summary<'a> {
     pub evidence: Evidence<'a>,
     /// The same on the records that the plan has not seen.
     pub held_out: Option<Evidence<'a>>,
-    /// The same with the calls of histograms at the bottoms of their buckets.
-    pub lower_edges: Option<Evidence<'a>>,
+    /// The same on their most hopeful reading.
+    pub best_case: Option<Evidence<'a>>,
     pub policy: &'a PolicySettings,
     pub course: &'a Course,
     pub settings: Settings<'a>,
@@ -278,8 +278,9 @@ impl Summary<'_> {
         if held_out.is_some() && traced.any(|one| model.data[one.data].latencies) {
             judgement = judgement.beside_whole(judge(&self.evidence, Basis::Fitted)?);
         }
-        if let Some(lower_edges) = &self.lower_edges {
-            judgement = judgement.beside_bottoms(judge(lower_edges, basis)?);
+        if let Some(best_case) = &self.best_case {
+            judgement = judgement
+                .beside_best_case(judge(best_case, basis)?, model.has_closed_loop(workflow));
         }
         Some(judgement)
     }

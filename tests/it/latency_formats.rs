@@ -198,3 +198,17 @@ fn a_list_of_records_has_the_same_limit_on_keys_as_lines() {
         mentions(&read(&text).unwrap_err(), &["2,000 different keys"]);
     }
 }
+
+#[test]
+fn failures_and_whole_times_are_found_under_other_headings() {
+    for heading in ["exit_code", "exitcode", "rc", "errno"] {
+        let text = format!("latency_ms,{heading}\n10,0\n20,0\n3,7\n1500,0\n");
+        assert_eq!(figures(&read(&text).unwrap(), "all"), (4, 1, Some(0.02), Some(1.5)));
+    }
+    for (good, bad) in [("", "timeout"), ("done", "aborted"), ("sent", "connection refused")] {
+        let text = format!("latency_ms,note\n10,{good}\n3,{bad}\n");
+        mentions(&read(&text).unwrap().unread.unwrap(), &["`note`"]);
+    }
+    mentions(&read("connect_latency_ms,total_ms\n1,20\n").unwrap_err(), &["--column"]);
+    mentions(&read("id;latency_ms\n1;14\n2;1,025\n").unwrap_err(), &["thousands"]);
+}

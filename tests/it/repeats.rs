@@ -206,8 +206,77 @@ fn a_closed_loop_is_judged_for_arrivals_that_do_not_wait() {
         mentions(advice["replayed"].as_str().unwrap(), &["closed loop"]);
         is_near(&advice["on_time_today"], 0.9, 0.006);
         is_near(&advice["on_time_rate"], 0.9, 0.008);
-        assert_eq!(advice["judgement"]["verdict"], "missed");
+        assert_eq!(advice["judgement"]["verdict"], "undecided");
+        mentions(advice["judgement"]["reason"].as_str().unwrap(), &["closed loop", "99.7"]);
     }
+}
+
+#[test]
+fn a_closed_loop_shows_under_a_coarse_clock_and_with_time_to_think() {
+    let mut ends = Vec::new();
+    for thread in 0..10 {
+        let mut start = 1_300 + 7 * thread;
+        while start < 400_000 {
+            let took = paused(start + 300);
+            ends.push((start + took, took));
+            start += took + 40 + (start + thread) % 11;
+        }
+    }
+    ends.sort_unstable();
+    let open: Vec<_> = (0..400_000)
+        .step_by(7)
+        .map(|start| (start + paused(start + 300), paused(start + 300)))
+        .collect();
+    let file = |header: &str, ends: &[(u64, u64)], row: fn(u64, u64) -> String| {
+        let mut ends = ends.to_vec();
+        ends.sort_unstable();
+        ends.iter().fold(format!("{header}\n"), |text, &(end, took)| text + &row(end, took))
+    };
+    let k6 =
+        |end: u64, took: u64| format!("http_req_duration,{},{took}\n", 1_700_000_000 + end / 1_000);
+    let plain = |end: u64, took: u64| format!("{},{took}\n", end - took);
+    const K6: &str = "metric_name,timestamp,metric_value";
+    for text in [file(K6, &ends, k6), file("start_ms,latency_ms", &ends, plain)] {
+        let advice = advice(&text, "--deadline 300ms --target 99%");
+        is_near(&advice["on_time_today"], 0.9, 0.015);
+        assert_eq!(advice["judgement"]["verdict"], "undecided");
+    }
+    is_near(
+        &advice(&file(K6, &open, k6), "--deadline 300ms --target 90%")["on_time_today"],
+        0.928,
+        0.001,
+    );
+}
+
+#[test]
+fn a_repeat_asks_for_the_same_thing() {
+    for (heading, service) in
+        [("label", "m/all"), ("path", "m"), ("method", "m"), ("tenant_id", "m")]
+    {
+        let text =
+            calls(&format!("start_ms,{heading},latency_ms"), 10, |start, _| match start % 200 {
+                0 => format!("{start},report,620"),
+                _ => format!("{start},cart,20"),
+            });
+        let scenario = one_call(HEDGE, 0.99).replace("'m'", &format!("'{service}'"));
+        agrees(replay(&text, &scenario).of("on_time_rate"), 0.95);
+    }
+}
+
+#[test]
+fn a_call_after_an_error_is_not_credited_with_a_later_record() {
+    let outages = |gap, length| {
+        calls("start_ms,latency_ms,status", gap, |start, _| match start % 3_001 < length {
+            true => format!("{start},2,503"),
+            false => format!("{start},20,200"),
+        })
+    };
+    let scenario = one_call("invoke.hedge = { count = 3, delay = '260ms' }", 0.995);
+    // Four calls take 8 ms, and so outlast only the end of an outage of 40.
+    let dense = replay(&outages(10, 40), &scenario);
+    assert!((dense.of("miss_rate").value - 34.0 / 3_001.0).abs() < 0.002);
+    let sparse = replay(&outages(125, 40), &scenario);
+    assert!(matches!(reason(&sparse), Some(Doubt::Sparse(_))));
 }
 
 #[test]

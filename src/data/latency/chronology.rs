@@ -3,15 +3,19 @@
 //!
 //! Where two readings are possible, both are tried, and that under which a second call helps least is kept.
 
-use super::closed_loop;
-use super::clustering::Thresholds;
+use super::clustering::{Thresholds, errors_cluster};
 use super::stamps::Stamped;
+use super::{closed_loop, lulls};
 use crate::engine::{Key, Time, below};
 use crate::model::{CallLog, Chronology, LogClock, LoggedCall};
+use indexmap::IndexSet;
 use rand::seq::SliceRandom;
 
 /// The tolerance for two calls of one thread to count as overlapping, besides the clock's tick.
 const JITTER: Time = Time::from_millis(2);
+
+/// A clock is coarse if its tick is longer than this, and than a usual call.
+const COARSE: Time = Time::from_millis(50);
 
 /// The calls to one thing, in the order of their rows. Each has its stamp for a start, and its thread
 /// for a rank.
@@ -19,8 +23,10 @@ pub(super) struct Rows {
     pub calls: Vec<LoggedCall>,
     /// What the stamps are, if they are times.
     pub stamped: Option<Stamped>,
-    /// Whether the file is a load test's, or names threads.
-    pub is_load_test: bool,
+    /// The ways to group them, each with a number for each call: by caller, by what was called, and so on.
+    pub groupings: Vec<Vec<u32>>,
+    /// Whether the file is an access log, whose traffic is seldom a closed loop.
+    pub is_access_log: bool,
 }
 
 /// Calls in order of time, with what is known of that.
@@ -28,6 +34,8 @@ pub(super) struct Sequence {
     pub calls: Vec<LoggedCall>,
     pub chronology: Chronology,
     pub by_caller: bool,
+    /// For a closed loop, the calls as its file has them.
+    pub as_recorded: Option<Box<Sequence>>,
 }
 
 /// Whether the calls were sorted by their latency, as ab's are, so that their rows say nothing of time.
@@ -40,13 +48,29 @@ impl Rows {
     /// Leaves only their order, so that each call is drawn on its own.
     pub fn untie(&mut self) {
         self.stamped = None;
-        for call in &mut self.calls {
-            call.caller = 0;
+        self.groupings.clear();
+    }
+
+    /// Gives one caller to the calls that are alike in each grouping whose groups differ. Returns whether
+    /// there is any such.
+    fn group(&mut self, thresholds: &Thresholds) -> bool {
+        self.groupings.retain(|groups| thresholds.groups_differ(&self.calls, groups));
+        for groups in &self.groupings {
+            let mut callers = IndexSet::<_, rustc_hash::FxBuildHasher>::default();
+            for (call, &group) in self.calls.iter_mut().zip(groups) {
+                // A lone grouping keeps its numbers, which all labels of the file share.
+                call.caller = match self.groupings.len() {
+                    1 => group,
+                    _ => callers.insert_full((call.caller, group)).0 as u32,
+                };
+            }
         }
+        !self.groupings.is_empty()
     }
 
     pub fn arrange(mut self) -> Sequence {
         let thresholds = Thresholds::of(&self.calls);
+        let mut by_caller = self.group(&thresholds);
         let has_order = !is_sorted_by_latency(&self.calls);
         if !has_order {
             self.calls.shuffle(&mut Key::new(0).named("rows").stream());
@@ -60,7 +84,8 @@ impl Rows {
             }
             let has_order = has_order || self.stamped.is_none() && span > Time::ZERO;
             return Sequence {
-                by_caller: thresholds.callers_differ(&self.calls),
+                by_caller,
+                as_recorded: None,
                 chronology: if has_order { Chronology::Order } else { Chronology::Unknown },
                 calls: self.calls,
             };
@@ -89,11 +114,14 @@ impl Rows {
             stamps_are_ends,
             opened: false,
             is_partial: false,
+            errors_cluster: errors_cluster(&calls),
         };
-        let mut by_caller = thresholds.callers_differ(&calls);
-        if let Some(opened) = closed_loop::open(&calls, early, &thresholds, self.is_load_test) {
-            (calls, clock.opened) = (opened, true);
-        }
+        let usual = thresholds.0[0].time();
+        let opened = if tick > usual.max(COARSE) {
+            lulls::fill(&calls, tick, usual)
+        } else {
+            closed_loop::open(&calls, early, &thresholds, self.is_access_log)
+        };
         if by_caller {
             let mut grouped = calls.clone();
             grouped.sort_by_key(|call| call.caller);
@@ -106,7 +134,11 @@ impl Rows {
                 clock.resolution = clock.resolution.max(own_gap);
             }
         }
-        Sequence { calls, chronology: Chronology::Clock(clock), by_caller }
+        let recorded =
+            Sequence { calls, chronology: Chronology::Clock(clock), by_caller, as_recorded: None };
+        let Some(calls) = opened else { return recorded };
+        let chronology = Chronology::Clock(LogClock { opened: true, ..clock });
+        Sequence { calls, chronology, by_caller, as_recorded: Some(Box::new(recorded)) }
     }
 }
 

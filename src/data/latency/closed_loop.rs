@@ -9,7 +9,7 @@ use crate::model::{LoggedCall, Response};
 const BREAK: f64 = 50.0;
 /// The server has stalled if no call begins for this many mean gaps, while one is in flight.
 const STALL: u64 = 10;
-/// Outside load tests, a loop is closed only if no call is in flight for at most this share of the time.
+/// In an access log, a loop is closed only if no call is in flight for at most this share of the time.
 const IDLE: f64 = 0.1;
 
 /// The calls that arrivals at even gaps would have made, if `calls`, which are in order of their starts,
@@ -18,7 +18,7 @@ pub(super) fn open(
     calls: &[LoggedCall],
     early: usize,
     thresholds: &Thresholds,
-    is_load_test: bool,
+    is_access_log: bool,
 ) -> Option<Vec<LoggedCall>> {
     let (gaps, idle) = gaps(calls)?;
     let span: f64 = gaps.iter().map(|gap| gap.0 as f64).sum();
@@ -34,7 +34,7 @@ pub(super) fn open(
         }
         waited > 1.1 * count + BEYOND_CHANCE * (count + 1.0f64).sqrt()
     };
-    if !is_load_test && idle > IDLE * span || !thresholds.0.iter().any(holds_back) {
+    if is_access_log && idle > IDLE * span || !thresholds.0.iter().any(holds_back) {
         return None;
     }
     let step = Time::from_nanos(mean_gap).max(Time(1));

@@ -1,12 +1,21 @@
 //! How far the slow calls of a file go together, in time or by caller.
 
 use crate::engine::Time;
-use crate::model::{LoggedCall, Response};
+use crate::model::{Ending, LoggedCall, Response};
 
 /// The shares of the calls that are not slow, for each sense of the word. No deadline is known here.
 const SHARES: [f64; 6] = [0.5, 0.9, 0.97, 0.99, 0.997, 0.999];
 /// The standard errors by which a count must exceed chance.
 pub(super) const BEYOND_CHANCE: f64 = 4.0;
+
+/// Whether errors follow each other more often than chance would have it, in calls that are in order of time.
+pub(super) fn errors_cluster(calls: &[LoggedCall]) -> bool {
+    let errs = |call: &LoggedCall| call.ending == Ending::Error;
+    let errors = calls.iter().filter(|call| errs(call)).count() as f64;
+    let pairs = calls.windows(2).filter(|pair| pair.iter().all(errs)).count() as f64;
+    let by_chance = errors * errors / calls.len() as f64;
+    pairs > by_chance + 2.0 + BEYOND_CHANCE * by_chance.sqrt()
+}
 
 /// For each of the shares, the slowest reply that is not slow.
 pub(super) struct Thresholds(pub [Response; SHARES.len()]);
@@ -60,16 +69,18 @@ impl Thresholds {
         self.0[1..].iter().map(share).sum()
     }
 
-    /// Whether some callers have more slow calls than chance would give them.
-    pub fn callers_differ(&self, calls: &[LoggedCall]) -> bool {
-        let callers = calls.iter().map(|call| call.caller as usize).max().unwrap_or(0) + 1;
-        if callers == 1 {
+    /// Whether some of the `groups` of the calls, such as callers, have more slow ones than chance would give.
+    pub fn groups_differ(&self, calls: &[LoggedCall], groups: &[u32]) -> bool {
+        let count = groups.iter().max().map_or(0, |&last| last as usize + 1);
+        if count <= 1 {
             return false;
         }
         let counts = |above: Option<Response>| {
-            let mut counts = vec![0.0; callers];
-            for call in calls.iter().filter(|call| Some(call.response) > above) {
-                counts[call.caller as usize] += 1.0;
+            let mut counts = vec![0.0; count];
+            for (_, &group) in
+                calls.iter().zip(groups).filter(|(call, _)| Some(call.response) > above)
+            {
+                counts[group as usize] += 1.0;
             }
             counts
         };
@@ -77,7 +88,7 @@ impl Thresholds {
         self.0.iter().any(|&threshold| {
             let slow = counts(Some(threshold));
             let share = slow.iter().sum::<f64>() / total;
-            // The pairs of one caller's calls that are both above the share, less those that are both below.
+            // The pairs of one group's calls that are both above the share, less those that are both below.
             let (mut excess, mut pairs) = (0.0, 0.0);
             for (slow, all) in slow.iter().zip(&all) {
                 let own = slow - all * share;
@@ -85,7 +96,7 @@ impl Thresholds {
                     (own * own - slow * (1.0 - share).powi(2) - (all - slow) * share * share) / 2.0;
                 pairs += all * (all - 1.0) / 2.0;
             }
-            // Its tail is long where callers or slow pairs are few.
+            // Its tail is long where groups or slow pairs are few.
             excess > 2.0 + 1.5 * BEYOND_CHANCE * share * (1.0 - share) * f64::sqrt(pairs)
         })
     }

@@ -8,23 +8,37 @@ use crate::data::dialect::{self, unit_in, words};
 use crate::data::{Error, Row, Table, parse_duration};
 use crate::model::Ending;
 
-/// The headings that name a caller, from the most telling on.
-const CALLERS: [&str; 14] = [
+/// The words of a heading that name a caller, from the most telling on.
+const CALLERS: [&str; 13] = [
     "caller",
-    "caller_id",
     "client",
-    "client_id",
     "user",
-    "user_id",
     "tenant",
-    "client_ip",
-    "remote_addr",
+    "customer",
+    "account",
+    "remoteaddr",
     "source",
-    "src_ip",
     "ip",
     "hostname",
     "region",
+    "zone",
+    "device",
 ];
+const ADDRESSES: [&str; 4] = ["path", "url", "uri", "request_uri"];
+/// The words for a part of a call's time.
+const PARTS: [&str; 8] =
+    ["connect", "dns", "tls", "ttfb", "firstbyte", "queue", "wait", "upstream"];
+
+fn find_caller(header: &[String], times: &[usize]) -> Option<usize> {
+    let is_other = |column: &usize| {
+        let heading = &header[*column];
+        times.contains(column)
+            || unit_in(heading).is_some()
+            || says(heading, &["agent", "port", "time", "error", "status", "count"])
+    };
+    let columns = (0..header.len()).filter(|column| !is_other(column));
+    CALLERS.iter().find_map(|&word| columns.clone().find(|&column| says(&header[column], &[word])))
+}
 
 pub(super) struct Columns {
     pub format: LatencyFormat,
@@ -45,6 +59,8 @@ pub(super) struct Columns {
     pub stamp: Option<(usize, Stamped)>,
     pub caller: Option<usize>,
     pub thread: Option<usize>,
+    /// Its address and its method, where the label does not have them.
+    pub kind: [Option<usize>; 2],
     /// Which metric a row has, where there are several.
     pub metric: Option<usize>,
     /// How many calls a row stands for.
@@ -115,8 +131,18 @@ fn find_time(table: &Table, reading: &Reading) -> Result<usize, Error> {
     {
         return Err(table.error(format_args!("it has a column `{}`, so its rows are percentiles and not calls, and it does not say of how many; {export}", header[share])));
     }
+    // The only column that speaks of latency may hold a part of it, beside the whole.
+    let is_part = |time: usize| {
+        let is_whole = |own: &String| {
+            says(own, &["total"])
+                || unit_in(own).is_some() && !says(own, &["start", "end", "timestamp"])
+        };
+        reading.column.is_none()
+            && header.get(time).is_some_and(|own| says(own, &PARTS))
+            && header.iter().any(|own| *own != header[time] && is_whole(own))
+    };
     match (&calls[..], &candidates[..]) {
-        (&[time], _) => Ok(time),
+        (&[time], _) if !is_part(time) => Ok(time),
         ([], &[summary, ..]) => Err(table.error(format_args!(
             "its column `{}` sums up many calls, and says nothing of the slow ones; {export}",
             header[summary]
@@ -173,8 +199,7 @@ impl Columns {
             .map(|own| own.0)
             .collect();
         let named = first(&["label", "name", "service", "endpoint", "operation", "route"]);
-        let address =
-            first(&["path", "url", "uri", "request_uri"]).filter(|_| keys || layout.is_some());
+        let address = first(&ADDRESSES).filter(|_| keys || layout.is_some());
         let label = given(&reading.label_column)?.unwrap_or(named.or(address));
         let stamp = match (given(&reading.start_column)?, given(&reading.end_column)?) {
             (None, None) => stamps::find(table, layout, &times),
@@ -189,7 +214,7 @@ impl Columns {
                 .is_some_and(|stamp| !times.contains(&stamp));
         let count = first(&["count", "counts", "calls", "requests", "frequency", "occurrences"])
             .filter(|_| !is_one_call);
-        let caller = given(&reading.caller_column)?.unwrap_or(first(&CALLERS));
+        let caller = given(&reading.caller_column)?.unwrap_or_else(|| find_caller(header, &times));
         let format = layout
             .map_or(if keys { LatencyFormat::Json } else { LatencyFormat::Table }, |layout| {
                 layout.format
@@ -212,6 +237,10 @@ impl Columns {
             count,
             stamp: stamp.filter(|_| count.is_none()),
             caller: caller.filter(|_| count.is_none()),
+            kind: [
+                first(&ADDRESSES).filter(|&column| Some(column) != label),
+                table.column("method").filter(|_| label.is_none()),
+            ],
             thread: first(&["threadName", "thread", "thread_id", "vu", "worker"]),
             times,
             hides_failures: layout.is_some_and(|layout| layout.hides_failures),

@@ -8,6 +8,7 @@ mod columns;
 mod convert;
 mod flatten;
 mod layouts;
+mod lulls;
 mod outcome;
 mod prometheus;
 mod records;
@@ -70,10 +71,9 @@ pub enum LatencyFormat {
 }
 
 impl LatencyFormat {
-    /// Whether its tool's threads may wait for each reply before they call again.
-    fn is_load_test(self) -> bool {
+    fn is_access_log(self) -> bool {
         use LatencyFormat::*;
-        matches!(self, Jmeter | K6 | Hey | Ab | Ghz)
+        matches!(self, Nginx | Envoy | Haproxy | Alb)
     }
 }
 
@@ -203,10 +203,12 @@ impl Run {
     }
 }
 
-/// Who made a call, and on which thread, each by its number in order of appearance.
+/// Who made a call, of what kind, and on which thread, each by its number in order of appearance.
 #[derive(Clone, Copy, Debug)]
 struct Origin {
     caller: u32,
+    /// Its address and method, where those are not its label.
+    kind: [u32; 2],
     thread: u32,
 }
 
@@ -248,7 +250,6 @@ pub struct Latencies {
     /// By row, where each is a single call.
     origins: Vec<Origin>,
     stamps: Option<Stamps>,
-    is_load_test: bool,
 }
 
 impl Latencies {
@@ -275,7 +276,6 @@ impl Latencies {
             series: IndexMap::default(),
             origins: Vec::new(),
             stamps: None,
-            is_load_test: false,
         };
         match buckets::format(&text[..text.floor_char_boundary(1 << 22)]) {
             Some(format) => buckets::read(path, &text, format, reading, &mut all)?,
@@ -334,11 +334,12 @@ impl Latencies {
         !self.named(name).is_empty()
     }
 
-    /// Whether nothing in the file can tie one call to `name` to the next: no time, caller or error.
+    /// Whether nothing in the file can tie one call to `name` to the next: no time, caller, kind or error.
     pub fn is_plain(&self, name: &str) -> bool {
         let mut runs = self.named(name).into_iter().flat_map(|series| &series.runs);
         self.stamps.is_none()
-            && self.taken.caller.is_empty()
+            && self.named(name).len() == 1
+            && self.origins.iter().all(|origin| origin.caller == 0 && origin.kind == [0; 2])
             && runs.all(|run| run.ending < Ending::Error || run.count == 0)
     }
 }

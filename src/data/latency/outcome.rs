@@ -14,6 +14,8 @@ pub(super) enum Outcome {
     Grpc,
     /// Nothing, or no, for a success.
     Error,
+    /// A program's exit status, which is 0 for a success; or else an HTTP status.
+    Exit,
     /// A status of some kind, under a heading such as `upstream_status`. Only a plain failure counts.
     Status,
 }
@@ -60,6 +62,28 @@ pub(super) fn looks_like_one(cell: &str) -> bool {
         || Outcome::Status.succeeded(cell) == Some(false)
 }
 
+/// Whether free text, such as a message or a state, has a word for a failure.
+pub(super) fn tells_of_failure(cell: &str) -> bool {
+    const STEMS: [&str; 11] = [
+        "error",
+        "fail",
+        "timeout",
+        "timed",
+        "refus",
+        "reset",
+        "abort",
+        "cancel",
+        "denied",
+        "unavail",
+        "exception",
+    ];
+    let begins = |word: &str, stem: &str| {
+        word.get(..stem.len()).is_some_and(|own| own.eq_ignore_ascii_case(stem))
+    };
+    let mut words = cell.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() > 3);
+    !cell.starts_with('/') && words.any(|word| STEMS.iter().any(|stem| begins(word, stem)))
+}
+
 impl Outcome {
     /// What the column under `heading` says of a call, if anything.
     pub fn headed(heading: &str) -> Option<Outcome> {
@@ -70,6 +94,9 @@ impl Outcome {
         match words.concat().as_str() {
             "success" | "successful" | "succeeded" | "ok" | "expected" | "expectedresponse" => {
                 Some(Outcome::Success)
+            }
+            "exitcode" | "exitstatus" | "exit" | "returncode" | "rc" | "errno" => {
+                Some(Outcome::Exit)
             }
             "grpcstatus" | "grpccode" | "grpcstatuscode" => Some(Outcome::Grpc),
             "status" | "statuscode" | "code" | "responsecode" | "httpstatus" | "httpcode"
@@ -113,6 +140,12 @@ impl Outcome {
         match self {
             Outcome::Success => dialect::flag(cell),
             Outcome::Error => Some(is_nothing(cell)),
+            Outcome::Exit => Some(
+                is_nothing(cell)
+                    || code.is_some_and(|code| {
+                        (200..210).contains(&code) || (300..400).contains(&code)
+                    }),
+            ),
             // A call that is no gRPC call has no such status.
             Outcome::Grpc => Some(
                 code.map_or_else(|| cell.is_empty() || is_success_word(cell), |code| code == 0),

@@ -2,7 +2,7 @@
 
 use super::columns::{Columns, time_columns};
 use super::layouts::{HEADINGS, Layout, missing_header};
-use super::outcome::{Outcome, looks_like_one};
+use super::outcome::{Outcome, looks_like_one, tells_of_failure};
 use super::stamps::StampReader;
 use super::{COUNT_LIMIT, Latencies, LatencyFormat, Origin, Reading, Run, convert};
 use crate::data::dialect::{self, Dialect};
@@ -59,7 +59,11 @@ pub(in crate::data) fn is_jmeter(table: &Table) -> bool {
 }
 
 /// Watches the columns that are not used, for one that looks like outcomes and has a failure.
+#[derive(Default)]
 struct Suspects {
+    /// The columns of free text, and the first in which a cell has told of a failure.
+    texts: Vec<usize>,
+    telling: Option<usize>,
     /// Each column that still could, with its successes and its failures.
     columns: Vec<(usize, [u64; 2])>,
     rows: u64,
@@ -68,6 +72,10 @@ struct Suspects {
 impl Suspects {
     fn see(&mut self, row: &Row) {
         self.rows += 1;
+        if self.telling.is_none() {
+            self.telling =
+                self.texts.iter().copied().find(|&column| tells_of_failure(row.text(column)));
+        }
         if self.rows <= SAMPLE {
             self.columns.retain(|&(column, _)| looks_like_one(row.text(column)));
         }
@@ -82,7 +90,11 @@ impl Suspects {
     /// Sizes can look like statuses, but are seldom 200 half of the time.
     fn likeliest(&self) -> Option<usize> {
         let likely = |[successes, failures]: [u64; 2]| failures > 0 && 2 * successes >= self.rows;
-        self.columns.iter().find(|(_, counts)| likely(*counts)).map(|(column, _)| *column)
+        self.columns
+            .iter()
+            .find(|(_, counts)| likely(*counts))
+            .map(|(column, _)| *column)
+            .or(self.telling)
     }
 }
 
@@ -113,13 +125,15 @@ impl Parent {
     }
 }
 
-/// Numbers the callers, or the threads, of a file. Their names reach no output.
+/// Numbers the names in a column, such as its callers. Their names reach no output.
 #[derive(Default)]
 struct Names(IndexSet<String, rustc_hash::FxBuildHasher>);
 
 impl Names {
     fn number(&mut self, row: &Row, column: Option<usize>) -> u32 {
         let Some(name) = column.map(|column| row.text(column)) else { return 0 };
+        // A query tells no calls apart.
+        let name = name.split_once('?').map_or(name, |(address, _)| address);
         self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.into()).0) as u32
     }
 }
@@ -145,11 +159,22 @@ pub(super) fn read(
     let unused = (0..table.width()).filter(|&column| {
         watched && !columns.times.contains(&column) && Some(column) != columns.count
     });
-    let mut suspects =
-        Suspects { columns: unused.map(|column| (column, [0; 2])).collect(), rows: 0 };
+    let named = [
+        columns.label,
+        columns.caller,
+        columns.thread,
+        columns.kind[0],
+        columns.stamp.map(|own| own.0),
+    ];
+    let mut suspects = Suspects {
+        texts: unused.clone().filter(|&column| !named.contains(&Some(column))).collect(),
+        columns: unused.map(|column| (column, [0; 2])).collect(),
+        ..Suspects::default()
+    };
     // hey counts seconds from the start of its test.
     let stamp_unit = (columns.format == LatencyFormat::Hey).then_some(1.0);
     let mut stamps = columns.stamp.map(|stamp| StampReader::new(&table, stamp, stamp_unit));
+    let mut kinds = [Names::default(), Names::default()];
     let (mut unit, mut callers, mut threads) = (None, Names::default(), Names::default());
     let (mut parent, mut name, mut total) = (Parent::default(), String::new(), 0.0);
     table.rows(|row| {
@@ -190,8 +215,9 @@ pub(super) fn read(
         series.runs.push(Run::new(nanos, ending, count as u64));
         if columns.count.is_none() {
             series.rows.push(number);
+            let kind = [0, 1].map(|part| kinds[part].number(&row, columns.kind[part]));
             let caller = callers.number(&row, columns.caller);
-            all.origins.push(Origin { caller, thread: threads.number(&row, columns.thread) });
+            all.origins.push(Origin { caller, kind, thread: threads.number(&row, columns.thread) });
         }
         if let Some(stamps) = &mut stamps {
             stamps.read(&row);
@@ -208,7 +234,6 @@ pub(super) fn read(
         Some(Err(reason)) => all.taken.stamp[0] += &format!(" (not used: {reason})"),
         None => {}
     }
-    all.is_load_test = columns.thread.is_some() || columns.format.is_load_test();
     if columns.method.is_some() {
         name_methods(all);
     }

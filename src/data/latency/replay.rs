@@ -1,7 +1,7 @@
 //! The latencies of one label: in a few figures, or ready to replay.
 
 use super::chronology::{Rows, Sequence};
-use super::{Latencies, Run, Series};
+use super::{Latencies, Origin, Run, Series};
 use crate::data::Sampling;
 use crate::engine::{Key, Time};
 use crate::model::{CallLog, Chronology, Ending, Holdout, LoggedCall, Recorded, Response};
@@ -111,16 +111,22 @@ impl Latencies {
             if sampling == Sampling::Independent {
                 rows.untie();
             }
+            let prepare = |mut sequence: Sequence| {
+                if let [series] = all[..] {
+                    sequence.add_lost(series.lost_run(timeout));
+                }
+                from_log(sequence.into_log(split), data)
+            };
             let mut sequence = rows.arrange();
-            if let [series] = all[..] {
-                sequence.add_lost(series.lost_run(timeout));
-            }
-            let mut recorded = from_log(sequence.into_log(split), data);
-            // Arrivals at even gaps meet some records twice, and others never.
-            if recorded.log.as_ref().and_then(|log| log.clock()).is_some_and(|clock| clock.opened) {
-                recorded.measured = recorded.measured.div_ceil(2);
-            }
-            return recorded;
+            let Some(as_recorded) = sequence.as_recorded.take().map(|own| prepare(*own)) else {
+                return prepare(sequence);
+            };
+            return Recorded {
+                // Arrivals at even gaps meet some records twice, and others never.
+                measured: as_recorded.measured.div_ceil(2),
+                best_case: Some(Arc::new(as_recorded)),
+                ..prepare(sequence)
+            };
         }
         let counted = |runs: fn(&Series) -> &[Run]| {
             let runs = all.iter().map(|&series| {
@@ -131,32 +137,42 @@ impl Latencies {
         };
         let has_buckets = all.iter().all(|series| !series.lower_edges.is_empty());
         Recorded {
-            lower_edges: has_buckets.then(|| Arc::new(counted(|series| &series.lower_edges))),
+            best_case: has_buckets.then(|| Arc::new(counted(|series| &series.lower_edges))),
             ..counted(|series| &series.runs)
         }
     }
 
     /// The single calls of `all` these series, in the order of the file.
     fn rows(&self, all: &[&Series], timeout: Time) -> Rows {
-        let mut runs: Vec<(u32, &Run)> =
-            all.iter().flat_map(|series| series.rows.iter().copied().zip(&series.runs)).collect();
-        runs.sort_by_key(|&(row, _)| row);
+        let mut runs: Vec<(u32, u32, &Run)> = Vec::new();
+        for (label, series) in (0..).zip(all) {
+            runs.extend(series.rows.iter().zip(&series.runs).map(|(&row, run)| (row, label, run)));
+        }
+        runs.sort_by_key(|&(row, ..)| row);
+        let by = |group: fn(Origin, u32) -> u32| -> Vec<u32> {
+            runs.iter().map(|&(row, label, _)| group(self.origins[row as usize], label)).collect()
+        };
+        let groupings = vec![
+            by(|origin, _| origin.caller),
+            by(|_, label| label),
+            by(|origin, _| origin.kind[0]),
+            by(|origin, _| origin.kind[1]),
+        ];
         let stamps = self.stamps.as_ref().map_or(&[][..], |stamps| &stamps.micros);
         let first = stamps.iter().copied().min().unwrap_or(0);
-        let call = |(row, run): (u32, &Run)| {
+        let call = |(row, _, run): (u32, u32, &Run)| {
             let since = stamps.get(row as usize).map_or(0, |stamp| stamp.abs_diff(first));
-            let origin = self.origins[row as usize];
             LoggedCall {
                 start: FIRST_STAMP + Time(since) * 1_000,
-                caller: origin.caller,
-                rank: origin.thread,
+                rank: self.origins[row as usize].thread,
                 ..run.within(timeout).call()
             }
         };
         Rows {
             calls: runs.into_iter().map(call).collect(),
             stamped: self.stamps.as_ref().and_then(|stamps| stamps.stamped),
-            is_load_test: self.is_load_test,
+            groupings,
+            is_access_log: self.format.is_access_log(),
         }
     }
 }
