@@ -105,6 +105,16 @@ impl Law {
         Law { shape: Shape::new(time), scale, failure }
     }
 
+    /// Makes this share of the calls that would have replied fail.
+    pub fn fail_more(&mut self, share: f64) {
+        self.failure += share * (1.0 - self.failure);
+    }
+
+    /// The chance that a call fails, whatever its time.
+    pub fn failure(&self) -> f64 {
+        self.failure
+    }
+
     /// The chance of no reply by `time`, that instant included. At [`Time::NEVER`], of none at all.
     pub fn late(&self, time: Time) -> f64 {
         self.failure + (1.0 - self.failure) * self.shape.late(time, self.scale)

@@ -248,7 +248,7 @@ pub(super) enum DataCommand {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        reading: ReadingArgs,
+        reading: Box<ReadingArgs>,
     },
     /// Write a synthetic trace in the style of WS-DREAM
     #[command(after_help = "Example:\n  slackline data synth --services 16 --out trace.txt.gz")]

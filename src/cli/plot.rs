@@ -16,6 +16,7 @@ pub(super) fn plot(args: PlotArgs) -> Result<(), Failure> {
         Ok((key.trim().into(), values.split(',').map(|value| value.trim().into()).collect()))
     });
     let settings = ChartSettings {
+        note: None,
         name: file_name(&format!("plot-{}-by-{}", args.y, args.x)),
         title: args.title,
         x: args.x,

@@ -103,7 +103,11 @@ pub(super) fn conclude(
         let synthetic = if report.is_synthetic() { " (synthetic data)" } else { "" };
         let claims: String = report.claims().iter().map(ClaimRow::to_string).collect();
         if !args.json {
-            say(format_args!("{}: {}{synthetic}\n{claims}\n", scenario.name, scenario.title));
+            let source = scenario.source.as_ref().map_or("", |source| source.citation.as_str());
+            say(format_args!(
+                "{}: {}{synthetic}\nAfter {source}\n{claims}\n",
+                scenario.name, scenario.title
+            ));
         }
     }
 
@@ -121,6 +125,9 @@ pub(super) fn conclude(
         figures.push((report, svgs));
     }
     let claims: Vec<ClaimRow> = figures.iter().flat_map(|(report, _)| report.claims()).collect();
+    if !args.json {
+        say(format_args!("{}\n", ClaimRow::tally(&claims)));
+    }
     ClaimRow::add_all(&claims, &mut top)?;
     add_figures_page(&figures, &mut top)?;
     for (folder, manifest) in folders {

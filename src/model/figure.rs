@@ -29,6 +29,19 @@ pub struct ChartSettings {
     pub log_x: bool,
     /// Whether the scale of the metric is logarithmic.
     pub log_y: bool,
+    /// A remark under its title.
+    pub note: Option<String>,
+}
+
+/// The work that a scenario reproduces, and what a reader must know about that.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Source {
+    /// Its citation.
+    pub citation: String,
+    /// The share by which a figure may differ from a value that it gives.
+    pub tolerance: Option<f64>,
+    /// What was assumed or chosen, and why figures differ.
+    pub caveats: Vec<String>,
 }
 
 /// A statement about results, such as a paper makes.
@@ -40,6 +53,10 @@ pub struct Claim {
     pub text: String,
     /// The figure that its source gives.
     pub paper: String,
+    /// That figure as a number, if the test is whether ours is within the scenario's tolerance of it.
+    pub value: Option<f64>,
+    /// Whether an input was chosen to make it hold, so that it does not test the model.
+    pub fitted: bool,
     /// How it is tested.
     pub test: Test,
 }

@@ -28,7 +28,7 @@ pub use client::{Budget, Client, Delay, Hedge, Replicas, Retry};
 pub use deadlines::{Allocation, DeadlineSettings, Removal, Slack, Soft};
 pub use disruption::{Disruption, Effect, Outage, Pace};
 pub use distribution::Distribution;
-pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
+pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Source, Test};
 pub use flow::{Flow, Task};
 pub use generator::Generator;
 pub use holdout::Half;

@@ -7,11 +7,13 @@ use crate::analysis::loads;
 use crate::engine::Time;
 use crate::model::{Change, Model, Workflow};
 use crate::policy::Policy;
-use crate::sim::{Options, Outcome, Tally};
+use crate::sim::{Options, Outcome, Simulator, Tally};
 use crate::stats::{Estimate, Ratio};
 
 /// The visits of each trial.
 const VISITS: f64 = 6e5;
+/// The most work of a trial without hedges, in the units of [`Simulator::effort`].
+const WORK: f64 = 2.5e7;
 /// The efforts that are tried in each round, and the halvings between the best and the one below.
 const EFFORTS: [f64; 8] = [0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0];
 const HALVINGS: usize = 3;
@@ -98,6 +100,15 @@ fn slowed(model: &Model, runs: &[Tally]) -> Model {
     slowed
 }
 
+/// The visits of each trial: fewer where they are slow to simulate, as under short quanta.
+fn affordable_visits(model: &Model, policy: &Policy) -> f64 {
+    let Ok(simulator) = Simulator::new(model, policy, Options::default()) else { return VISITS };
+    let of_a_visit = |(index, workflow): (usize, &Workflow)| {
+        simulator.effort(index, None, 0.0) / workflow.flow().visits().iter().sum::<f64>().max(1.0)
+    };
+    VISITS.min(WORK / model.workflows.iter().enumerate().map(of_a_visit).fold(1.0, f64::max))
+}
+
 /// The cheapest plan that meets the `budgets` of the workflows in trials, or else the surest. `build`
 /// plans for a model of idle services; with no aim it does not hedge.
 pub(super) fn settle(
@@ -106,7 +117,7 @@ pub(super) fn settle(
     seed: u64,
     build: impl Fn(&Model, Option<Aim>) -> Result<Plan, Error>,
 ) -> Result<Plan, Error> {
-    let short = trial::shortened(model, VISITS);
+    let short = trial::shortened(model, affordable_visits(model, &build(model, None)?.policy));
     let attempt = |idle: &Model, effort: f64| -> Result<Trial, Error> {
         let plan = build(idle, (effort > 0.0).then_some(Aim::Effort(effort)))?;
         let runs = trial::runs(

@@ -13,6 +13,7 @@ mod direct;
 mod dynamic;
 mod invocation;
 mod load;
+mod margin;
 mod predict;
 mod proactive;
 mod problem;
@@ -193,7 +194,7 @@ pub fn plan_with(
         let split = half.is_some()
             && whole.services_of(workflow).any(|service| service.time.recorded().is_some());
         let budget = 1.0 - workflow.target?;
-        Some((if split { aim_within(model, workflow, budget) } else { budget }, budget))
+        Some((if split { margin::aim_within(model, workflow, budget) } else { budget }, budget))
     };
     let planner = invocation::Planner { model, whole, settings, binding: None, seed, cache };
     let invoke = |idle: &Model, aim: &dyn Fn(&Workflow) -> Option<Aim>| {
@@ -256,24 +257,6 @@ pub fn plan_with(
         plan.workflows.iter_mut().for_each(|own| own.prediction = None);
         allocate(plan, &settings)
     })
-}
-
-/// The share of misses to aim at on the `fitted` half, so that there is room for records that have not
-/// been seen. That is half of the `budget`; or less where records are replayed by time, since each miss
-/// then hangs on a few of them, and their count scatters in both halves.
-fn aim_within(fitted: &Model, workflow: &Workflow, budget: f64) -> f64 {
-    let traces = fitted.services_of(workflow).filter_map(|service| service.time.recorded());
-    let timed = traces.filter(|own| own.log.as_ref().is_some_and(|log| log.clock().is_some()));
-    let allowed = budget * timed.map(|own| own.measured).min().unwrap_or(0) as f64;
-    // The most misses with which a verdict can still be met.
-    let provable = allowed - 2.0 * allowed.sqrt() - 1.0;
-    if provable < 1.0 {
-        return budget / 2.0;
-    }
-    // The count that stays below that by 2.5 standard errors of the difference between two halves.
-    let spread = 2.5 * std::f64::consts::SQRT_2;
-    let count = (((spread * spread + 4.0 * provable).sqrt() - spread) / 2.0).powi(2);
-    budget * (count / allowed).clamp(0.1, 0.5)
 }
 
 /// The decisions that need no planning.

@@ -1,5 +1,6 @@
 //! Trial runs of a plan, on seeds of their own.
 
+use super::margin;
 use crate::engine::{Key, Time};
 use crate::model::{Arrivals, Model, Workflow};
 use crate::policy::{Invocation, Policy};
@@ -19,6 +20,8 @@ pub(super) struct Figures {
     pub miss: f64,
     /// Two standard errors of that.
     pub margin: f64,
+    /// On a joint trace, the margin that records still to come ask for.
+    pub later: Option<f64>,
     pub cost: f64,
     pub calls: f64,
 }
@@ -32,9 +35,11 @@ impl Figures {
         let sum = |figure: &dyn Fn(&WorkflowTally) -> f64| runs.clone().map(figure).sum::<f64>();
         let instances = sum(&|run| run.arrived() as f64).max(1.0);
         let misses = instances - sum(&|run| run.count(Outcome::OnTime) as f64);
+        let validated = margin::validate(model, workflow, runs.clone());
         Figures {
-            miss: misses / instances,
+            miss: validated.map_or(misses / instances, |(miss, _)| miss),
             margin: 2.0 * (misses * (1.0 - misses / instances) + 1.0).sqrt() / instances,
+            later: validated.map(|(_, margin)| margin),
             cost: sum(&|run| run.spending(model, workflow).cost()) / instances,
             calls: sum(&|run| run.spending(model, workflow).calls as f64) / instances,
         }

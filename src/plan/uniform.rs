@@ -45,6 +45,8 @@ struct Uniform<'a> {
     base: &'a Policy,
     /// Whether formulas give the figures of a single visit, persistence aside.
     exact: bool,
+    /// Whether a plan has to pass validation on the blocks of a joint trace.
+    validates: bool,
     seed: u64,
 }
 
@@ -110,12 +112,16 @@ impl Uniform<'_> {
                 )
             };
             // Most plans are far from the aim, which a short trial shows.
-            let mut short = [60.0, 15.0].into_iter().map(|factor| trial(aim * factor));
+            let mut short = [60.0, 15.0]
+                .into_iter()
+                .filter(|_| !self.validates)
+                .map(|factor| trial(aim * factor));
             let clear = short.find(|short| {
                 short.miss - short.margin > aim || short.miss + 2.0 * short.margin < aim
             });
             let figures = clear.unwrap_or_else(|| trial(aim * 4.0));
-            (figures.miss, figures.margin, figures.calls, figures.cost)
+            let later = figures.later.filter(|_| self.validates).unwrap_or(0.0);
+            (figures.miss, figures.margin.max(later), figures.calls, figures.cost)
         };
         let prediction = Prediction::new(miss, calls, cost);
         // One more call in the schedule has to save something.
@@ -129,7 +135,7 @@ impl Uniform<'_> {
     }
 
     /// The cheapest schedules found that meet the aim, or else the surest, with their figures.
-    fn plan(&self, aim: Aim) -> (Vec<Schedule>, Option<Prediction>) {
+    fn plan(mut self, aim: Aim) -> (Vec<Schedule>, Option<Prediction>) {
         let most = self
             .steps
             .iter()
@@ -137,7 +143,9 @@ impl Uniform<'_> {
             .map(|hedge| hedge.count)
             .max()
             .unwrap_or(0);
-        let (aim, limit) = match aim {
+        self.validates =
+            aim.for_later().is_some() && self.model.contexts_of(self.workflow).is_some();
+        let (mut aim, limit) = match aim {
             Aim::Budget(aim, limit) => (aim, limit),
             Aim::Effort(effort) => {
                 let count = 1 + (effort.powi(4) * f64::from(most)) as u32;
@@ -145,6 +153,12 @@ impl Uniform<'_> {
             }
         };
         let lone = self.workflow.flow().visits() == [1.0];
+        // Where not even the surest plan passes, there is only the plain aim.
+        self.validates =
+            self.validates && self.judge(self.schedules(most, 0.0, lone), limit).miss <= limit;
+        if self.validates {
+            aim = limit;
+        }
         let attempt =
             |count: u32, patience: f64| self.judge(self.schedules(count, patience, lone), aim);
         let surest = attempt(most, 0.0);
@@ -237,9 +251,16 @@ impl Planner<'_> {
                 self.model.services_of(workflow).next().map(|service| &service.time),
                 Some(Distribution::Cycle(_))
             );
-        let (schedules, prediction) =
-            Uniform { model: self.model, workflow, steps, base: policy, exact, seed: self.seed }
-                .plan(aim);
+        let (schedules, prediction) = Uniform {
+            model: self.model,
+            workflow,
+            steps,
+            base: policy,
+            exact,
+            validates: false,
+            seed: self.seed,
+        }
+        .plan(aim);
         policy.invocations.push(schedules.iter().cloned().map(Invocation::Fixed).collect());
         WorkflowPlan {
             steps: schedules.into_iter().map(|schedule| StepPlan::new(schedule, None)).collect(),

@@ -22,6 +22,8 @@ pub struct ClaimRow {
     pub measured: String,
     /// What follows.
     pub verdict: Finding,
+    /// Whether an input was chosen to make it hold.
+    pub fitted: bool,
 }
 
 impl ClaimRow {
@@ -44,11 +46,35 @@ impl ClaimRow {
         };
         ClaimRow {
             figure: claim.figure.as_deref().unwrap_or(figure).into(),
-            claim: claim.text.clone(),
+            claim: format!(
+                "{}{}",
+                claim.text,
+                if claim.fitted { " [calibrated or fitted]" } else { "" }
+            ),
+            fitted: claim.fitted,
             paper: claim.paper.clone(),
             measured,
             verdict: judged.finding,
         }
+    }
+
+    /// Counts the verdicts of the claims that test the model, and apart from them those of the others.
+    pub fn tally(rows: &[ClaimRow]) -> String {
+        let counts = |fitted: bool| {
+            let own = || rows.iter().filter(|row| row.fitted == fitted);
+            let count = |verdict: &str| own().filter(|row| row.verdict.name() == verdict).count();
+            let [holds, differs, undecided] = ["holds", "differs", "undecided"].map(count);
+            (own().count(), format!("{holds} hold, {differs} differ and {undecided} are undecided"))
+        };
+        let (testing, fitted) = (counts(false), counts(true));
+        let mut text = format!("Of {} claims that test the model, {}.", testing.0, testing.1);
+        if fitted.0 > 0 {
+            text += &format!(
+                " Of {} more, to which inputs were calibrated or fitted, {}.",
+                fitted.0, fitted.1
+            );
+        }
+        text
     }
 
     /// Adds `claims.csv`.

@@ -2,8 +2,9 @@
 
 use super::Report;
 use super::chart::{Axis, Chart, Guide, Mark, Series, Style, Unit};
+use super::claimed;
 use super::text::file_name;
-use crate::model::{ChartSettings, Selection};
+use crate::model::{ChartSettings, Claim, Selection};
 use crate::study::{Frame, Record, Scope};
 use indexmap::{IndexMap, IndexSet};
 
@@ -73,6 +74,16 @@ fn describe(metric: &str) -> (String, Unit) {
 /// # Errors
 /// A message that names what is not in the results, or what makes too many series.
 pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<Chart, String> {
+    chart_with_claims(frame, settings, title, &[])
+}
+
+/// The same, with the values that `claims` give beside ours.
+pub(super) fn chart_with_claims(
+    frame: &Frame,
+    settings: &ChartSettings,
+    title: &str,
+    claims: &[Claim],
+) -> Result<Chart, String> {
     let (x, records, columns) =
         (frame.column(&settings.x)?, frame.select(&settings.y)?, frame.columns());
     let varies = |&column: &usize| {
@@ -104,7 +115,8 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
         .map(|pair| pair.map(|column| (column, values(column))));
     let pair = pair.filter(|[first, second]| first.1.len() <= 8 && second.1.len() <= 4);
     let mut series: IndexMap<String, Series> = IndexMap::new();
-    for record in &records {
+    let (claimed, mut theirs) = (claimed::values(frame, &records, claims), Vec::new());
+    for (record, claimed) in records.iter().zip(claimed) {
         let value = text(record, x);
         let place = if numeric {
             value.parse().ok()
@@ -129,6 +141,7 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
             pattern: shape,
             ..fresh
         });
+        theirs.extend(claimed.map(|y| (name.clone(), Mark { y, interval: None, ..mark })));
         series.entry(name).or_insert(fresh).marks.push(mark);
     }
     if series.len() > SERIES || !numeric && categories.len() * series.len() > CATEGORIES {
@@ -141,6 +154,15 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
             "there are too many values of `{}` for one chart; choose some with --only",
             varying.join("` and `")
         ));
+    }
+    if !theirs.is_empty()
+        && let Some(only) = series.get_mut("")
+    {
+        only.name = "ours".into();
+    }
+    for (name, mark) in theirs {
+        let beside = claimed::series_beside(&series[&name]);
+        series.entry(beside.name.clone()).or_insert(beside).marks.push(mark);
     }
     series.sort_by(|_, a, _, b| a.colour.cmp(&b.colour));
     series.values_mut().for_each(|series| series.marks.sort_by(|a, b| a.x.total_cmp(&b.x)));
@@ -172,6 +194,7 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
             .any(|record| record.row.metric == transient)
             .then(|| "unstable runs are left out".into()),
     );
+    notes.extend(settings.note.clone());
     let (label, unit) = describe(&settings.y.metric);
     Ok(Chart {
         title: settings.title.as_deref().unwrap_or(title).into(),
@@ -185,7 +208,7 @@ pub fn chart_of(frame: &Frame, settings: &ChartSettings, title: &str) -> Result<
         y: Axis { label, unit, log: settings.log_y },
         categories: if numeric { Vec::new() } else { categories.into_iter().collect() },
         series: series.into_values().collect(),
-        guides: Vec::new(),
+        guides: claimed::guides(settings, claims),
     })
 }
 

@@ -4,7 +4,7 @@ use super::chart::Chart;
 use super::folder::{Error, Folder};
 use super::text::file_name;
 use super::tidy::{self, Csv, FIGURE, cell};
-use super::{ClaimRow, chart_of, figures};
+use super::{ClaimRow, figures};
 use crate::model::{Experiment, Point};
 use crate::scenario::Scenario;
 use crate::study::{self, Frame, PointResult, PolicyResult};
@@ -202,10 +202,11 @@ impl<'a> Report<'a> {
         let (mut charts, mut problems, timing) = (Vec::new(), Vec::new(), self.timing());
         for settings in &self.scenario.charts {
             let timed = timing.records.iter().any(|record| record.row.metric == settings.y.metric);
-            match chart_of(
+            match figures::chart_with_claims(
                 if timed { &timing } else { &self.summary },
                 settings,
                 &self.scenario.title,
+                &self.scenario.claims,
             ) {
                 Ok(chart) => charts.push((file_name(&settings.name), chart)),
                 Err(reason) => {

@@ -3,6 +3,7 @@
 mod advice;
 mod bindings;
 pub mod chart;
+mod claimed;
 mod claims;
 mod diagram;
 mod doubts;

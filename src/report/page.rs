@@ -74,14 +74,15 @@ pub fn add_figures_page(
     folder: &mut Folder,
 ) -> Result<(), Error> {
     let all: Vec<ClaimRow> = figures.iter().flat_map(|(report, _)| report.claims()).collect();
-    let count = |verdict: &str| all.iter().filter(|claim| claim.verdict.name() == verdict).count();
     let body = html! {
         h2 { "Verdicts" }
-        p { (count("holds")) " claims hold, " (count("differs")) " differ and " (count("undecided")) " are undecided." }
-        (claims(&all))
+        p { (ClaimRow::tally(&all)) }
         @for (report, svgs) in figures {
             h2 { (report.scenario.name) ": " (report.scenario.title) @if report.is_synthetic() { " (synthetic data)" } }
+            (report.source())
             (charts(svgs))
+            p { (ClaimRow::tally(&report.claims())) }
+            (claims(&report.claims()))
             details { summary { "Tables, workflow and inputs" } (report.tables()) (report.diagrams()) (report.inputs()) }
         }
     };
@@ -101,6 +102,7 @@ impl Report<'_> {
         );
         let body = html! {
             p.muted { (self.facts()) }
+            (self.source())
             h2 { "Verdicts" }
             @if verdicts.rows.is_empty() && claimed.is_empty() { p { @if self.is_simulated() { "No workflow has a target." } @else { "These are predictions. A run gives verdicts." } } }
             (grid(&verdicts))
@@ -115,6 +117,16 @@ impl Report<'_> {
             (self.inputs())
         };
         add(folder, &self.scenario.title, body)
+    }
+
+    fn source(&self) -> Markup {
+        let Some(source) = &self.scenario.source else { return html! {} };
+        html! {
+            p { "After " cite { (source.citation) } "."
+                @if let Some(share) = source.tolerance { " A value that it gives is matched if ours is within " (percent(share)) "; a bound or a range is taken as it stands." }
+            }
+            ul { @for caveat in &source.caveats { li { (caveat) } } }
+        }
     }
 
     fn verdicts(&self) -> Grid {

@@ -1,7 +1,7 @@
-//! Reads `[charts]` and `[[claims]]`.
+//! Reads `[source]`, `[charts]` and `[[claims]]`.
 
 use super::field::{Field, Table};
-use crate::model::{ChartSettings, Claim, Quantity, Reduce, Selection, Test};
+use crate::model::{ChartSettings, Claim, Quantity, Reduce, Selection, Source, Test};
 
 fn text(table: &Table, key: &str) -> Option<String> {
     table.get(key)?.text().map(Into::into)
@@ -22,8 +22,8 @@ fn selection(table: &Table, metric: &str) -> Option<Selection> {
 }
 
 pub(super) fn chart((name, field): (&str, Field)) -> Option<ChartSettings> {
-    let table =
-        field.table(&["x", "y", "title", "x_label", "scope", "policy", "at", "log_x", "log_y"]);
+    let table = field
+        .table(&["x", "y", "title", "x_label", "scope", "policy", "at", "log_x", "log_y", "note"]);
     let [log_x, log_y] =
         ["log_x", "log_y"].map(|key| table.get(key).and_then(Field::flag).unwrap_or(false));
     let (x, y) = table.require("x").and_then(Field::text).zip(selection(&table, "y"))?;
@@ -35,6 +35,7 @@ pub(super) fn chart((name, field): (&str, Field)) -> Option<ChartSettings> {
         y,
         log_x,
         log_y,
+        note: text(&table, "note"),
     })
 }
 
@@ -51,16 +52,41 @@ fn quantity(field: Field) -> Option<Quantity> {
     Some(Quantity { selection: selection(&table, "metric")?, over })
 }
 
-pub(super) fn claim(field: Field) -> Option<Claim> {
+pub(super) fn source(field: Field) -> Option<Source> {
+    let table = field.table(&["citation", "tolerance", "caveats"]);
+    let caveats =
+        table.get("caveats").and_then(|list| list.items(|item| item.text().map(String::from)));
+    Some(Source {
+        citation: table.require("citation")?.text()?.into(),
+        tolerance: table.get("tolerance").and_then(Field::share),
+        caveats: caveats.unwrap_or_default(),
+    })
+}
+
+/// A `value` that the claim gives may be missed by the share `tolerance`.
+pub(super) fn claim(field: Field, tolerance: Option<f64>) -> Option<Claim> {
     const KINDS: [&str; 4] = ["near", "order", "ratio", "minimum"];
-    let table = field.table(&[&["claim", "paper", "figure"], &KINDS[..]].concat());
+    let table = field.table(&[&["claim", "paper", "figure", "fitted"], &KINDS[..]].concat());
     let (statement, given) =
         table.require("claim").and_then(Field::text).zip(table.one_of(&KINDS))?;
-    let ranged = |more: &[&str]| {
-        let table = given.table(&[&["of", "min", "max"], more].concat());
-        let [min, max] = ["min", "max"].map(|key| table.get(key).and_then(Field::number));
-        if table.get("min").or(table.get("max")).is_none() {
-            table.one_of(&["min", "max"]);
+    let mut value = None;
+    let mut ranged = |more: &[&str]| {
+        let table = given.table(&[&["of", "value", "min", "max"], more].concat());
+        let [mut min, mut max] = ["min", "max"].map(|key| table.get(key).and_then(Field::number));
+        match (table.get("value"), table.get("min").or(table.get("max")), tolerance) {
+            (None, None, _) => drop(table.one_of(&["value", "min", "max"])),
+            (None, Some(_), _) => {}
+            (Some(given), Some(_), _) => {
+                given.fail_here("a `value` takes the place of `min` and `max`")
+            }
+            (Some(given), None, None) => {
+                given.fail_here("a `value` needs a `tolerance` under `[source]`")
+            }
+            (Some(given), None, Some(tolerance)) => {
+                value = given.number();
+                [min, max] =
+                    [-1.0, 1.0].map(|side| value.map(|own| own + side * tolerance * own.abs()));
+            }
         }
         Some((
             table.require("of").and_then(quantity)?,
@@ -88,7 +114,9 @@ pub(super) fn claim(field: Field) -> Option<Claim> {
     Some(Claim {
         figure: text(&table, "figure"),
         text: statement.into(),
-        paper: text(&table, "paper").unwrap_or_default(),
+        paper: text(&table, "paper").or(value.map(|value| value.to_string())).unwrap_or_default(),
+        value,
+        fitted: table.get("fitted").and_then(Field::flag).unwrap_or(false),
         test,
     })
 }

@@ -26,7 +26,7 @@ pub(crate) use problem::unknown;
 pub use schema::schema;
 
 use crate::data::{Latencies, read_text};
-use crate::model::{ChartSettings, Claim, Experiment, Point, Warmup, limits};
+use crate::model::{ChartSettings, Claim, Experiment, Point, Source, Warmup, limits};
 use field::{Field, Reader, Table};
 use node::Node;
 use problem::{Problem, Sources};
@@ -54,6 +54,7 @@ const KEYS: &[&str] = &[
     "policies",
     "sweep",
     "full",
+    "source",
     "charts",
     "claims",
     "derived",
@@ -82,6 +83,8 @@ pub struct Scenario {
     pub axes: Vec<String>,
     /// Every combination of their values; one point if there are none.
     pub points: Vec<Point>,
+    /// The work that it reproduces.
+    pub source: Option<Source>,
     /// The charts that it asks for.
     pub charts: Vec<ChartSettings>,
     /// What it claims of its results.
@@ -146,7 +149,7 @@ fn read(
     let mut files = data::Files::new(path.parent().unwrap_or(Path::new("")));
     files.given = latencies;
     let (mut points, mut charts, mut claims) = (Vec::new(), Vec::new(), Vec::new());
-    let mut placeholders = Vec::new();
+    let (mut placeholders, mut source) = (Vec::new(), None);
     for choice in sweep.choices() {
         let (reader, mut tree) = (Reader::default(), sweep.tree(&root, &choice)?);
         placeholders = tree.fill_placeholders();
@@ -154,7 +157,11 @@ fn read(
         let experiment = experiment(reader.field(&tree), &top, &mut files);
         if points.is_empty() {
             charts = top.named("charts").into_iter().filter_map(figure::chart).collect();
-            top.set(&mut claims, "claims", |field| field.list(figure::claim));
+            source = top.get("source").and_then(figure::source);
+            let tolerance = source.as_ref().and_then(|source: &Source| source.tolerance);
+            top.set(&mut claims, "claims", |field| {
+                field.list(|claim| figure::claim(claim, tolerance))
+            });
         }
         reader.finish()?;
         points.push(Point { values: sweep.labels(&choice), experiment });
@@ -165,6 +172,7 @@ fn read(
         name,
         axes: sweep.keys(),
         points,
+        source,
         charts,
         claims,
         inputs: files.read(),

@@ -243,16 +243,17 @@ pub fn schema() -> Value {
             "faults",
             list(plain("stall:text slow:text surge:text factor:number from:duration to:duration")),
         ),
+        ("source", plain("citation:text tolerance:share caveats:texts")),
         (
             "charts",
             by_name(plain(
-                "x:text y:text title:text x_label:text scope:anything policy:texts at:anything log_x:flag log_y:flag",
+                "x:text y:text title:text x_label:text scope:anything policy:texts at:anything log_x:flag log_y:flag note:text",
             )),
         ),
         (
             "claims",
             list(plain(
-                "claim:text paper:text figure:text near:anything ratio:anything order:anything minimum:anything",
+                "claim:text paper:text figure:text fitted:flag near:anything ratio:anything order:anything minimum:anything",
             )),
         ),
     ];

@@ -6,6 +6,9 @@ use statrs::function::beta::beta_reg;
 use statrs::function::gamma::gamma_lr;
 use std::fmt;
 
+/// The chance that a verdict of met, or of missed, is wrong.
+pub const RISK: f64 = 0.05;
+
 /// A range of values.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Interval {

@@ -6,5 +6,6 @@ pub mod settling;
 
 pub use histogram::{Histogram, Recorder};
 pub use interval::{
-    Estimate, Interval, Ratio, Verdict, binomial_interval, standard_deviation, student_quantile,
+    Estimate, Interval, RISK, Ratio, Verdict, binomial_interval, standard_deviation,
+    student_quantile,
 };

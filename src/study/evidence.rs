@@ -1,19 +1,15 @@
 //! The verdict on a target.
 
-use super::bounds::{Evidence, student};
+use super::bounds::Evidence;
 use super::course::Leg;
 use super::doubt::{Doubt, start_share};
 use super::metrics::Part;
 use super::records::{self, Drift};
-use crate::model::{Arrivals, Contexts, Holdout};
-use crate::stats::{Interval, Ratio, Verdict, binomial_interval};
+use crate::analysis::later_bounds;
+use crate::model::{Arrivals, Holdout};
+use crate::stats::{Interval, RISK, Verdict, binomial_interval};
 use serde::Serialize;
 use std::fmt;
-
-/// The chance that a verdict of met, or of missed, is wrong. Bounds that are not exact get half of it.
-const RISK: f64 = 0.05;
-/// The slices of a trace are cut into this many consecutive blocks, to see drift over time.
-const BLOCKS: usize = 3;
 
 /// A workflow's share on time, against its target.
 #[derive(Clone, Debug, Serialize)]
@@ -138,6 +134,7 @@ pub(super) fn judge(
     let target = workflow.target?;
     let measured = evidence.runs.pooled(Part::Workflow(index), "on_time_rate").value();
     let share = measured.unwrap_or(0.0);
+    // Bounds that are not exact get half of the risk.
     let risk = if evidence.is_independent(index) { RISK } else { RISK / 2.0 };
     // A start that was not forgotten may have had no misses at all.
     let settled = 1.0 - start_share(around.leg).min(0.5);
@@ -150,18 +147,13 @@ pub(super) fn judge(
     let (traced, covers) = match (model.contexts_of(workflow), merged.records) {
         _ if evidence.is_held_up(index) && share == 0.0 => (None, Cover::Unstable),
         _ if simulated.is_none() && measured.is_some() => (None, Cover::OneReplication),
-        // Misses cluster by user, and users are few: this bound is taken at the two-sided level.
-        (Some((data, contexts)), _) if data.holdout == Holdout::Users => {
-            (Some(binomial(contexts.users(), RISK / 2.0)), Cover::NewCallers(contexts.users()))
-        }
-        (Some((_, contexts)), _) => {
-            let exact = binomial(contexts.list().len(), RISK);
-            let drift = student(&by_block(contexts, &merged.contexts), RISK);
-            (
-                Some(drift.map_or(exact, |drift| exact.hull(drift))),
-                Cover::SameCallers(contexts.list().len()),
-            )
-        }
+        (Some((data, contexts)), _) => (
+            Some(later_bounds(data, contexts, &merged.contexts, share, RISK)),
+            match data.holdout {
+                Holdout::Users => Cover::NewCallers(contexts.users()),
+                _ => Cover::SameCallers(contexts.list().len()),
+            },
+        ),
         (None, Some(records)) if by_blocks.is_some() => {
             (Some(binomial(records, RISK)), Cover::LikePeriod(records))
         }
@@ -283,18 +275,4 @@ fn trials_needed(share: f64, target: f64) -> Option<u64> {
         *if enough(middle) { &mut ends.1 } else { &mut ends.0 } = middle;
     }
     Some(ends.1)
-}
-
-/// The share on time in each block of consecutive slices.
-fn by_block(contexts: &Contexts, counts: &[[u64; 2]]) -> [Ratio; BLOCKS] {
-    let mut slices: Vec<u32> = contexts.list().iter().map(|context| context.slice).collect();
-    slices.sort_unstable();
-    slices.dedup();
-    let mut blocks = [Ratio::default(); BLOCKS];
-    for (context, &[runs, misses]) in contexts.list().iter().zip(counts) {
-        let block = &mut blocks
-            [slices.partition_point(|&slice| slice < context.slice) * BLOCKS / slices.len()];
-        *block = Ratio::new(block.total + (runs - misses) as f64, block.count + runs as f64);
-    }
-    blocks
 }

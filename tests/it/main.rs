@@ -13,6 +13,7 @@ mod importing;
 mod instability;
 mod latencies;
 mod latency_formats;
+mod later_records;
 mod limits;
 mod long_run;
 mod manual;

@@ -389,3 +389,40 @@ fn formulas_decline_what_they_do_not_model() {
         assert_eq!(figures(service, policy), [false, false], "{service}; {policy}");
     }
 }
+
+#[test]
+fn the_bundled_plan_is_met_without_paying_for_a_margin_that_it_does_not_need() {
+    for seed in ["seed=1", "seed=2", "seed=3"] {
+        let result = compare(&bundled("hedging", &[seed, "workflows.trip.instances=20000"]));
+        let planned = result.policy("planned").unwrap();
+        assert_eq!(verdict(planned), Verdict::Met);
+        assert!(planned.figure("workflow:trip", "cost_mean").value <= 35.0, "{seed}");
+    }
+}
+
+#[test]
+fn a_service_that_has_never_failed_still_gets_a_backup() {
+    // Service 0 is the quickest, and flawless until it hangs for a tenth of the later calls.
+    let time = |user: u32, service: u32, slice: u32| match service {
+        0 if slice >= 4 && user.is_multiple_of(10) => 19.95,
+        0 => 0.1,
+        _ => 0.3,
+    };
+    let settings = ["data.ws.sampling=independent", "workflows.w.target=0.99"];
+    let result = compare(&on_trace(&Sandbox::new(), time, &settings)).policies.remove(0);
+    assert_eq!(result.of("held_out_on_time_rate").value, 1.0);
+    assert_eq!(result.of("predicted_calls").value, 1.0);
+}
+
+#[test]
+fn a_bound_is_for_a_later_period_and_knows_no_target() {
+    // In each half, blocks of time have by turns 2% and 6% of their users slow.
+    let time = |user: u32, _, slice: u32| if user < 4 + 8 * (slice % 2) { 5.0 } else { 0.1 };
+    let low = |target: &str| {
+        let scenario = on_trace(&Sandbox::new(), time, &["policies.p.invoke=first", target]);
+        compare(&scenario).policies[0].judgements[0].bounds.unwrap().low
+    };
+    let margin = 1.8946 * 0.02 * (8.0f64 / 7.0 * 9.0 / 8.0).sqrt();
+    assert!((low("workflows.w.target=0.9") - (0.96 - margin)).abs() < 0.002);
+    assert_eq!(low("workflows.w.target=0.9"), low("workflows.w.target=0.99"));
+}

@@ -418,7 +418,8 @@ fn the_papers_runs_have_the_prototypes_latencies_and_counts() {
 #[test]
 fn reproduce_sledge_agrees_wherever_the_model_can() {
     let sandbox = Sandbox::new();
-    sandbox.succeeds("reproduce sledge --out o");
+    let out = sandbox.succeeds("reproduce sledge --out o");
+    mentions(&out, &["After Rama Krishna", "Of 48 claims that test the model", "Of 12 more"]);
     let claims = sandbox.read("o/claims.csv");
     mentions(
         &claims,
@@ -428,12 +429,38 @@ fn reproduce_sledge_agrees_wherever_the_model_can() {
             "sledge-table3,",
             "sledge-table4,",
             "sledge-table5,",
-            "[calibrated]",
+            "[calibrated or fitted]",
         ],
     );
-    for line in claims.lines().skip(1).filter(|line| !line.contains("[outside the model]")) {
-        assert!(line.ends_with(",holds"), "{line}");
+    // The report's caveats give the cause of each.
+    let beyond_the_model = [
+        " fib10 p9",
+        " fib10 p100",
+        "EDF fib10-con p9",
+        "EDF fib10-con p100",
+        "fib40-con p100",
+        "EDF fib40-con p90",
+        " fib40 requests",
+        "Disabled p",
+        "Disabled: share",
+    ];
+    for line in claims.lines().skip(1) {
+        let cells: Vec<&str> = line.rsplitn(4, ',').collect();
+        if ["Enabled p50", "Enabled p99"].iter().any(|cell| line.contains(cell)) {
+            // These are one round of the long function later.
+            let [ours, paper] = [1, 2].map(|place| cells[place].parse::<f64>().unwrap());
+            assert!((ours - paper - 1.11).abs() < 0.03 && cells[0] == "differs", "{line}");
+        } else if line.contains("fitted]")
+            || !beyond_the_model.iter().any(|cell| line.contains(cell))
+        {
+            assert_eq!(cells[0], "holds", "{line}");
+        }
     }
+    mentions(
+        &sandbox.read("o/report.html"),
+        &["Serverless Cloud Computing", "within 5%", "TCP connection"],
+    );
+    mentions(&sandbox.read("o/sledge-latency.svg"), &["EDF: paper", "7.657 s"]);
     mentions(&sandbox.read("o/sledge-fig6.svg"), &["rests on assumed", "docker run"]);
 }
 

@@ -195,14 +195,14 @@ fn replaying_few_records_many_times_proves_little() {
 fn misses_that_come_in_one_spell_leave_a_target_undecided() {
     let verdict = |slow: fn(u32) -> bool| {
         let trace: String = (0..9000)
-            .map(|i| format!("{} 1 {} {}\n", i % 100, i / 100, if slow(i / 100) { 2 } else { 1 }))
+            .map(|i| format!("{} 1 {} {}\n", i % 100, i / 100, if slow(i) { 2 } else { 1 }))
             .collect();
         replay(&trace, "", "workflows.w = { flow = 't/1', deadline = 1, target = 0.95 }").judgements
             [0]
         .verdict
     };
     assert_eq!(
-        [verdict(|slice| slice % 30 == 0), verdict(|slice| slice < 3)],
+        [verdict(|record| record % 30 == 0), verdict(|record| record < 300)],
         [Verdict::Met, Verdict::Undecided]
     );
 }

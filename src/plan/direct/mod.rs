@@ -13,16 +13,16 @@ mod values;
 
 pub use adaptive::ByTimeLeft;
 
-use super::Prediction;
 use super::problem::Tables;
 use super::trial::{self, Figures};
+use super::{Prediction, margin};
 use crate::analysis::{Candidates, round_tick};
 use crate::engine::{Key, Time};
 use crate::model::{Flow, Model, Service, Workflow};
 use crate::policy::{Invocation, Policy, Schedule};
 use adaptive::Adaptive;
 use fixed::Fixed;
-use price::{Tried, search};
+use price::{Tried, scan, search};
 use stage::{Outlook, Stage};
 use std::sync::Arc;
 
@@ -41,6 +41,14 @@ pub(super) enum Aim {
 }
 
 impl Aim {
+    /// The first share, if it leaves room for records that the plan will not have seen.
+    pub fn for_later(self) -> Option<f64> {
+        match self {
+            Aim::Budget(aim, most) if aim < most => Some(aim),
+            _ => None,
+        }
+    }
+
     /// What a budget comes to, given the `least` that any plan misses.
     pub fn relaxed(aim: f64, most: f64, least: f64) -> f64 {
         aim.max((0.75 * least + 0.25 * most).min(most))
@@ -122,7 +130,14 @@ pub(super) fn plan(
         };
         (Candidates::new(model, &model.activities[activity], Time::ZERO), usable)
     };
-    let requests: Vec<_> = workflow.steps().iter().zip(freedom).map(request).collect();
+    let as_recorded: Vec<_> = workflow.steps().iter().zip(freedom).map(request).collect();
+    let mut requests = as_recorded.clone();
+    for (&activity, (all, usable)) in workflow.steps().iter().zip(&mut requests) {
+        if let (Some(aim), Ok(usable)) = (aim.for_later(), usable) {
+            let allowed = 0.25 * aim / visits.iter().sum::<f64>();
+            margin::worsen(model, activity, all, usable, deadline, allowed);
+        }
+    }
     let grid = grid(&requests, visits.iter().sum(), deadline);
     let (stages, key) =
         (Stage::all(model, workflow, requests, grid, losers), Key::new(seed).named("direct"));
@@ -137,42 +152,56 @@ pub(super) fn plan(
             .map(|(stage, one)| Step::Fixed(stage.schedule(&one.offsets)))
             .collect()
     };
+    let run = |steps: &[Step], aim: f64| {
+        trial::alone(model, workflow, steps.iter().map(Step::invocation).collect(), base, aim, seed)
+    };
+    // Where some plan can, a plan has to pass validation on the blocks of the fitted records.
+    let validated = match aim {
+        Aim::Budget(_, most) if aim.for_later().is_some() && stages.iter().any(Stage::is_joint) => {
+            let surest = run(&fixed_steps(&fixed.at_once().plan), most);
+            surest.later.is_some_and(|later| surest.miss + later <= most).then_some(most)
+        }
+        _ => None,
+    };
     let simulate = |steps: Vec<Step>, aim: f64| {
-        let Figures { miss, margin, cost, calls } = trial::alone(
-            model,
-            workflow,
-            steps.iter().map(Step::invocation).collect(),
-            base,
-            aim,
-            seed,
-        );
+        let Figures { miss, margin, later, cost, calls } = run(&steps, aim);
+        let margin =
+            later.filter(|_| validated.is_some()).map_or(margin, |later| later.max(margin));
         Tried { plan: (steps, Some(Prediction::new(miss, calls, cost))), miss: miss + margin, cost }
     };
-    let by_formula = |Tried { plan, miss, cost }: Tried<Vec<Outlook>>| {
-        let on_contexts = counted.then(|| Prediction::new(miss, plan[0].calls, cost));
-        Tried { plan: (fixed_steps(&plan), on_contexts), miss, cost }
+    let by_formula = |Tried { plan, miss, cost }: Tried<Vec<Outlook>>| Tried {
+        plan: (fixed_steps(&plan), None),
+        miss,
+        cost,
     };
 
-    let simulated = dependent && !counted;
+    // Under load an effort is tried on the real queues, so formulas are enough to make its plan.
+    let may_try = matches!(aim, Aim::Budget(..));
+    let simulated = may_try && (dependent && !counted || validated.is_some());
     let surest = by_formula(fixed.at_once());
     let floor = surest.miss;
     let rough = if let Aim::Budget(aim, _) = aim { aim } else { 0.01 };
     let surest = if simulated { simulate(surest.plan.0, rough) } else { surest };
     // More calls meet more of the errors that end a visit, so all at once are not always the surest.
-    let refuses = model.services_of(workflow).any(Service::has_refusals);
+    let refuses = may_try && model.services_of(workflow).any(Service::has_refusals);
     let surest = match refuses {
         true => surest.better(simulate(fixed_steps(&fixed.first_alone().plan), rough), 0.0),
         false => surest,
     };
     let aim = match aim {
-        Aim::Budget(aim, most) => Aim::relaxed(aim, most, surest.miss),
+        Aim::Budget(aim, most) => validated.unwrap_or(Aim::relaxed(aim, most, surest.miss)),
         Aim::Effort(effort) => {
             let lazy = fixed.first_alone().miss.max(1e-9);
             lazy.powf(1.0 - effort) * surest.miss.max(1e-4 * lazy).powf(effort) * 1.001
         }
     };
+    // Near what all services at once miss, the cost is steep, and a plan is worth finding more closely.
+    let close = validated.map_or(0.1, |_| (0.2 * (1.0 - surest.miss / aim)).clamp(0.01, 0.1));
     let plan_fixed = || match simulated {
-        true => unpriced(search(1.0 / aim.max(1e-12), aim, (6, 0.1), |price| {
+        true if single && validated.is_some() => scan(floor, aim.max(floor), |budget| {
+            simulate(fixed_steps(&fixed.plan(budget).plan), aim)
+        }),
+        true => unpriced(search(1.0 / aim.max(1e-12), aim, (6, close), |price| {
             simulate(
                 fixed_steps(&fixed.plan((1.0 / price).clamp(floor, floor.max(0.99))).plan),
                 aim,
@@ -188,11 +217,11 @@ pub(super) fn plan(
             .map(|step| held.as_ref().filter(|_| holds(step)).map(|plan| &plan[step]))
             .collect();
         let (adaptive, simulated) =
-            (Adaptive::new(flow, &stages, &held, aim, key), simulated || flow.forks());
+            (Adaptive::new(flow, &stages, &held, aim, key), simulated || may_try && flow.forks());
         unpriced(search(
             adaptive.price,
             aim,
-            if simulated { (8, 0.1) } else { (6, 0.03) },
+            if simulated { (8, close) } else { (6, 0.03) },
             |price| {
                 let Tried { plan: (choices, calls), miss, cost } = adaptive.at(price);
                 let step =
@@ -222,13 +251,19 @@ pub(super) fn plan(
         }
         best = adaptive.into_iter().fold(best, |best, other| best.better(other, aim));
     }
-    let (steps, prediction) = best.plan;
+    let (steps, mut prediction) = best.plan;
+    if let ([Step::Fixed(schedule)], true) = (&steps[..], counted) {
+        // What is predicted is for the services as they were recorded.
+        let stage = Stage::all(model, workflow, as_recorded.clone(), grid, losers).remove(0);
+        let outlook = stage.outlook(stage.offsets(schedule));
+        prediction = Some(Prediction::new(outlook.late(stage.last), outlook.calls, outlook.cost));
+    }
     let miss = prediction
         .and_then(|prediction| prediction.on_time_rate)
         .map_or(best.miss, |rate| 1.0 - rate);
     Planned {
         steps,
-        candidates: stages.into_iter().map(|stage| stage.all).collect(),
+        candidates: as_recorded.into_iter().map(|(all, _)| all).collect(),
         prediction,
         miss,
     }

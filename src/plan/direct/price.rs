@@ -16,6 +16,28 @@ impl<T> Tried<T> {
     }
 }
 
+/// Plans for budgets in even steps from the `aim` down to the `least`, where a lower budget need not give a
+/// plan that is judged surer. Of those that meet the aim, it takes the surest that costs little more than
+/// the cheapest, since sureness that comes so cheaply is worth having when services change.
+pub(super) fn scan<T>(least: f64, aim: f64, mut plan: impl FnMut(f64) -> Tried<T>) -> Tried<T> {
+    const STEPS: u32 = 12;
+    const LITTLE_MORE: f64 = 1.3;
+    let mut best = plan(aim);
+    let mut cheapest = if best.miss <= aim { best.cost } else { f64::INFINITY };
+    for step in (0..STEPS).rev() {
+        let tried = plan(least + (aim - least) * f64::from(step) / f64::from(STEPS));
+        if tried.cost > LITTLE_MORE * cheapest {
+            break;
+        } else if tried.miss <= aim {
+            cheapest = cheapest.min(tried.cost);
+        }
+        if tried.miss < best.miss {
+            best = tried;
+        }
+    }
+    best
+}
+
 /// Tries up to `rounds` prices from `price` on, by false position in the logarithms, and returns the
 /// best plan with its price. It stops at a miss within the share `close` below the aim.
 pub(super) fn search<T>(

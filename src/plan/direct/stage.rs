@@ -77,8 +77,9 @@ impl Stage {
         losers: Losers,
     ) -> Vec<Stage> {
         let activity = |step: usize| &model.activities[workflow.steps()[step]];
-        let name = |step: usize, candidate: usize| {
-            (activity(step).services[candidate], activity(step).scale.to_bits())
+        let name = |step: usize, all: &Candidates, candidate: usize| {
+            let (scale, failure) = (activity(step).scale, all.0[candidate].law.failure());
+            (activity(step).services[candidate], scale.to_bits(), failure.to_bits())
         };
         let mut laws: HashMap<_, &Law> = HashMap::new();
         for (step, (all, usable)) in requests.iter().enumerate() {
@@ -86,7 +87,7 @@ impl Stage {
                 usable
                     .iter()
                     .flatten()
-                    .map(|&candidate| (name(step, candidate), &all.0[candidate].law)),
+                    .map(|&candidate| (name(step, all, candidate), &all.0[candidate].law)),
             );
         }
         let table = |(name, law): (_, &Law)| {
@@ -106,7 +107,7 @@ impl Stage {
                 let silent = all.0[candidate].law.late(Time::NEVER);
                 Service {
                     candidate,
-                    late: tables[&name(step, candidate)].clone(),
+                    late: tables[&name(step, &all, candidate)].clone(),
                     silent,
                     weight: all.0[candidate].cost + price(candidate) * (1.0 - silent),
                     replies: replies.next().unwrap_or_default(),
@@ -144,6 +145,15 @@ impl Stage {
         self.given.clone().unwrap_or_else(|| {
             Schedule::of(called.map(|(service, &at)| (service.candidate, self.tick * at as u64)))
         })
+    }
+
+    /// The offsets that give `schedule`.
+    pub fn offsets(&self, schedule: &Schedule) -> Offsets {
+        let offset = |service: &Service| {
+            let attempt = schedule.attempts().iter().find(|own| own.candidate == service.candidate);
+            attempt.map_or(OUT, |attempt| (attempt.offset.0 / self.tick.0) as usize)
+        };
+        self.services.iter().map(offset).collect()
     }
 
     /// Reply times are rounded up to the grid, so the chances err on the safe side.
@@ -222,7 +232,7 @@ fn replies(
         return Vec::new();
     };
     let of = |&candidate: &usize| {
-        let ((time, scale, failure), mut stream) =
+        let ((time, scale, _), mut stream) =
             (behaviour(candidate), Key::new(candidate as u64).named("contexts").stream());
         let repeated = activity.services[..candidate].contains(&activity.services[candidate]);
         let recorded = time.recorded().filter(|recorded| recorded.data == data);
@@ -250,7 +260,7 @@ fn replies(
                 .0
                 .div_ceil(tick.0)
                 .clamp(1, last as u64 + 1);
-            if response.replies() && chance >= failure { cell as u32 } else { Stage::NEVER }
+            if response.replies() && chance >= law.failure() { cell as u32 } else { Stage::NEVER }
         };
         (0..contexts.list().len()).map(cell).collect()
     };
