@@ -32,9 +32,7 @@ pub fn later_bounds(
 
 /// The share on time in each block of consecutive slices. Contexts count alike, however often each was drawn.
 fn by_block(contexts: &Contexts, counts: &[[u64; 2]]) -> Vec<f64> {
-    let mut slices: Vec<u32> = contexts.list().iter().map(|context| context.slice).collect();
-    slices.sort_unstable();
-    slices.dedup();
+    let slices = contexts.slices();
     let mut blocks = [Ratio::default(); BLOCKS];
     for (context, &[runs, misses]) in
         contexts.list().iter().zip(counts).filter(|(_, counts)| counts[0] > 0)

@@ -149,12 +149,21 @@ impl Trace {
             let all = contexts.list().iter().copied();
             holdout.rule(all.clone()).map(|rule| all.map(rule).collect::<Arc<[bool]>>())
         });
-        let recorded = |(responses, measured, own): Responses| Recorded {
+        let filled = joint.as_ref().filter(|_| sampling == Sampling::Joint(Missing::Fill));
+        let recorded = |((responses, measured, own), service): (Responses, &u32)| Recorded {
             measured,
+            measured_held_out: filled.map(|marks| self.count_marked(*service, marks)),
             held_out: own.or(joint.clone()),
             ..Recorded::new(index, responses)
         };
-        Ok(Replay { data, services: responses.into_iter().map(recorded).collect() })
+        Ok(Replay { data, services: responses.into_iter().zip(services).map(recorded).collect() })
+    }
+
+    /// The contexts with a mark in which `service` was measured.
+    fn count_marked(&self, service: u32, marks: &[bool]) -> usize {
+        let table = self.by_context(&self.services[&service]);
+        let cells = self.grid().cells.iter().zip(marks);
+        cells.filter(|&(&(user, slice), &mark)| mark && table[slice][user] > 0).count()
     }
 
     fn grid(&self) -> &Grid {

@@ -62,7 +62,11 @@ impl Model {
                 model.data[data].contexts =
                     Some(Arc::new(Contexts::new(keep(contexts.list(), &marks, wanted).collect())));
             }
-            let measured = (recorded.measured * responses.len()).div_ceil(marks.len());
+            let measured = match recorded.measured_held_out {
+                Some(held_out) if wanted => held_out,
+                Some(held_out) => recorded.measured - held_out,
+                None => (recorded.measured * responses.len()).div_ceil(marks.len()),
+            };
             service.time = Distribution::Trace(Arc::new(Recorded {
                 measured,
                 log: recorded.log.as_ref().map(|log| Arc::new(log.half(wanted))),

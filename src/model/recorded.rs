@@ -49,6 +49,8 @@ pub struct Recorded {
     pub responses: Arc<[Response]>,
     /// How many of them were measured rather than filled in.
     pub measured: usize,
+    /// How many of those are held out, where gaps were filled.
+    pub measured_held_out: Option<usize>,
     /// Which of them are kept from planning, if the trace is split. Neither half is empty.
     pub held_out: Option<Arc<[bool]>>,
     /// The same records as measured calls, where their order or their errors matter.
@@ -66,6 +68,7 @@ impl Recorded {
         Recorded {
             data,
             measured: responses.len(),
+            measured_held_out: None,
             responses,
             held_out: None,
             log: None,
@@ -113,6 +116,14 @@ impl Contexts {
     #[inline]
     pub fn of_same_user(&self, context: usize) -> Range<usize> {
         self.same_user[context].clone()
+    }
+
+    /// The time slices, in rising order.
+    pub fn slices(&self) -> Vec<u32> {
+        let mut slices: Vec<u32> = self.list.iter().map(|context| context.slice).collect();
+        slices.sort_unstable();
+        slices.dedup();
+        slices
     }
 
     /// How many users there are.

@@ -13,7 +13,7 @@ const BETWEEN_HALVES: f64 = 1.25;
 const GROWTH: f64 = 0.2;
 /// How much more often than in its records a service is taken to fail. It was chosen on WS-DREAM, where
 /// anything from half of this to twice as much holds on later records, at costs within a tenth.
-const WORSENING: f64 = 0.01;
+pub(super) const WORSENING: f64 = 0.01;
 
 /// The share of misses to aim at on the `fitted` half, where its blocks cannot validate a plan. That is
 /// half of the `budget`; or less where records are replayed by time, since each miss then hangs on a few
@@ -56,7 +56,7 @@ pub(super) fn validate<'a>(
     Some((miss, (BETWEEN_HALVES * for_verdict).max(GROWTH * miss)))
 }
 
-/// Makes the recorded services of a step fail more often, so that its plan keeps a backup for one that has
+/// Makes the recorded services of a step fail more often, by at `most` this share, so that its plan keeps a backup for one that has
 /// never failed yet. A backup that never fires is free. With few services, that is done only as far as it
 /// adds at most `allowed` to the chance that none of the `usable` replies within the `deadline`.
 pub(super) fn worsen(
@@ -65,7 +65,7 @@ pub(super) fn worsen(
     all: &mut Candidates,
     usable: &[usize],
     deadline: Time,
-    allowed: f64,
+    (most, allowed): (f64, f64),
 ) {
     let is_recorded = |&service: &usize| model.services[service].time.recorded().is_some();
     let recorded: Vec<bool> = model.activities[activity].services.iter().map(is_recorded).collect();
@@ -76,7 +76,7 @@ pub(super) fn worsen(
         };
         usable.iter().map(late).product()
     };
-    let mut ladder = [1.0, 0.25, 0.0625].into_iter().map(|factor| factor * WORSENING);
+    let mut ladder = [1.0, 0.25, 0.0625].into_iter().map(|factor| factor * most);
     let Some(extra) = ladder.find(|&extra| none_replies(extra) - none_replies(0.0) <= allowed)
     else {
         return;

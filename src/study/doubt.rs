@@ -41,6 +41,10 @@ pub enum Doubt {
     Untimed,
     /// They have times, but too few or too coarse for a repeat after this delay.
     Sparse(Time),
+    /// A trace has only so many time slices to judge on, which say too little of a later period.
+    FewSlices(usize),
+    /// The share differs too much between the periods of a trace.
+    Unsteady,
     /// The recorded misses come in too few bursts.
     Bursts,
     /// The halves of a file differ beyond chance, and one misses the target.
@@ -132,6 +136,14 @@ impl fmt::Display for Doubt {
             Doubt::Sparse(delay) => write!(
                 f,
                 "the records cannot show what a second call would meet {delay} after the first: their clock is too coarse, they are too sparse, in all or for each caller, or some are missing. {STATE_PERSISTENCE}"
+            ),
+            Doubt::FewSlices(slices) => write!(
+                f,
+                "a later period cannot be told from fewer than 4 time slices, and it is judged on {slices}. A longer trace would decide it; `holdout = \"users\"` judges new callers instead"
+            ),
+            Doubt::Unsteady => write!(
+                f,
+                "the bounds that the trace allows for a later period hold the target, and no longer run narrows them. A surer policy or more records would decide it"
             ),
             Doubt::Bursts => write!(
                 f,

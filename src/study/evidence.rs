@@ -11,6 +11,9 @@ use crate::stats::{Interval, RISK, Verdict, binomial_interval};
 use serde::Serialize;
 use std::fmt;
 
+/// The fewest time slices that say anything of a later period.
+const SLICES: usize = 4;
+
 /// A workflow's share on time, against its target.
 #[derive(Clone, Debug, Serialize)]
 pub struct Judgement {
@@ -75,6 +78,8 @@ pub enum Cover {
     Unstable,
     /// The trace's callers at a later time, given this many contexts.
     SameCallers(usize),
+    /// The same at the one time that the trace has.
+    OneMoment(usize),
     /// New callers, given this many.
     NewCallers(usize),
     /// Calls that are independent, given this many records.
@@ -100,6 +105,10 @@ impl fmt::Display for Cover {
             Cover::SameCallers(count) => write!(
                 f,
                 "the trace's callers at a later time, on the evidence of {count} contexts"
+            ),
+            Cover::OneMoment(count) => write!(
+                f,
+                "the trace's callers at its one time slice and at no other, on the evidence of {count} contexts"
             ),
             Cover::NewCallers(count) => write!(f, "new callers, on the evidence of {count} users"),
             Cover::IndependentCalls(count) => write!(
@@ -144,16 +153,25 @@ pub(super) fn judge(
     });
     let binomial = |trials: usize, risk: f64| binomial_interval(share, trials as f64, risk);
     let by_blocks = records::block_bounds(evidence, index, RISK / 2.0);
+    let mut few_slices = None;
     let (traced, covers) = match (model.contexts_of(workflow), merged.records) {
         _ if evidence.is_held_up(index) && share == 0.0 => (None, Cover::Unstable),
         _ if simulated.is_none() && measured.is_some() => (None, Cover::OneReplication),
-        (Some((data, contexts)), _) => (
-            Some(later_bounds(data, contexts, &merged.contexts, share, RISK)),
-            match data.holdout {
-                Holdout::Users => Cover::NewCallers(contexts.users()),
-                _ => Cover::SameCallers(contexts.list().len()),
-            },
-        ),
+        (Some((data, contexts)), _) => {
+            let later = later_bounds(data, contexts, &merged.contexts, share, RISK);
+            let measured =
+                records::measured_contexts(evidence, index).filter(|_| data.filled > 0.0);
+            let count = measured.unwrap_or(usize::MAX).min(contexts.list().len());
+            let covers = match (data.holdout, contexts.slices().len()) {
+                (Holdout::Users, _) => Cover::NewCallers(contexts.users()),
+                (_, 1) if around.basis != Basis::HeldOut => Cover::OneMoment(count),
+                (_, slices) => {
+                    few_slices = (slices < SLICES).then_some(Doubt::FewSlices(slices));
+                    Cover::SameCallers(count)
+                }
+            };
+            (Some(later.hull(binomial(count.max(1), RISK))), covers)
+        }
         (None, Some(records)) if by_blocks.is_some() => {
             (Some(binomial(records, RISK)), Cover::LikePeriod(records))
         }
@@ -169,6 +187,9 @@ pub(super) fn judge(
         None => (Verdict::Undecided, Some(Doubt::NothingJudged)),
         Some(_) => weigh(evidence, index, around, by_bounds),
     };
+    if verdict == Verdict::Met && few_slices.is_some() {
+        (verdict, reason) = (Verdict::Undecided, few_slices);
+    }
     let drift = records::drift(evidence, index).filter(|_| around.basis != Basis::HeldOut);
     let one_half_misses = drift.filter(|drift| drift.earlier.min(drift.later) < target);
     if let Some(drift) = one_half_misses.filter(|_| verdict != Verdict::Missed) {
@@ -178,11 +199,18 @@ pub(super) fn judge(
         reason = reason.or(Some(Doubt::Bursts));
     }
     let needed = match covers {
-        Cover::IndependentCalls(have) | Cover::SameCallers(have) | Cover::LikePeriod(have) => {
+        Cover::IndependentCalls(have)
+        | Cover::OneMoment(have)
+        | Cover::SameCallers(have)
+        | Cover::LikePeriod(have) => {
             trials_needed(share, target).filter(|&count| count > have as u64)
         }
         _ => None,
     };
+    let is_open = |bounds: Interval| Verdict::of(Some(bounds), target) == Verdict::Undecided;
+    if matches!(covers, Cover::SameCallers(_)) && needed.is_none() && traced.is_some_and(is_open) {
+        reason = reason.or(Some(Doubt::Unsteady));
+    }
     // Where the simulation alone would decide, it is the records that are lacking.
     if let Some(simulated) = simulated
         && reason.is_none()

@@ -1,4 +1,4 @@
-//! What measured latencies can vouch for: how their share scatters over time, and whether they show what a
+//! What recorded data can vouch for: how their share scatters over time, and whether they show what a
 //! second call would meet.
 
 use super::bounds::{Evidence, student, worth_of};
@@ -42,6 +42,23 @@ pub(super) fn block_bounds(evidence: &Evidence, index: usize, risk: f64) -> Opti
         .zip(&evidence.runs.workflows[index].blocks)
         .filter_map(of_log)
         .reduce(Interval::hull)
+}
+
+/// How many measured records the replies of workflow `index` rest on, at the step that has fewest. A record
+/// that was filled in is a copy, and each service counts by how often its call is needed.
+pub(super) fn measured_contexts(evidence: &Evidence, index: usize) -> Option<usize> {
+    let (model, merged) = (evidence.model, &evidence.runs.workflows[index]);
+    let of_step = |(&activity, needed): (&usize, &Vec<u64>)| {
+        let all = merged.arrived.max(needed.iter().sum()) as f64;
+        let weight = |(&service, &needed): (&usize, &u64)| {
+            let measured = model.services[service].time.recorded()?.measured;
+            Some(needed as f64 / all / (measured as f64).max(0.5))
+        };
+        let weights: f64 =
+            model.activities[activity].services.iter().zip(needed).filter_map(weight).sum();
+        (weights > 0.0).then(|| (1.0 / weights).round() as usize)
+    };
+    model.workflows[index].steps().iter().zip(&merged.needed).filter_map(of_step).min()
 }
 
 /// The first drift among the logs of workflow `index`.

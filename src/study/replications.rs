@@ -37,6 +37,8 @@ pub(super) struct Merged {
     pub blocks: Vec<Vec<[u64; 2]>>,
     /// The records behind the step that has fewest. A step has those of its best-measured service.
     pub records: Option<usize>,
+    /// On a joint trace, the calls to each service of each step, less those whose reply was surplus.
+    pub needed: Vec<Vec<u64>>,
 }
 
 impl Merged {
@@ -54,7 +56,14 @@ impl Merged {
                     })
                     .max()
             });
+        let steps = counted.steps.iter().filter(|_| !counted.contexts.is_empty());
+        let needed = steps
+            .map(|step| {
+                step.calls.iter().map(|calls| calls.started.saturating_sub(calls.surplus)).collect()
+            })
+            .collect();
         Merged {
+            needed,
             arrived: counted.arrived(),
             records: records.min(),
             latency: counted.latency,
@@ -71,6 +80,9 @@ impl Merged {
             sums.zip(other.contexts.iter().chain(other.blocks.iter().flatten()))
         {
             *sum = [sum[0] + runs, sum[1] + misses];
+        }
+        for (sum, needed) in self.needed.iter_mut().flatten().zip(other.needed.iter().flatten()) {
+            *sum += needed;
         }
         self.records = self.records.into_iter().chain(other.records).min();
     }

@@ -426,3 +426,15 @@ fn a_bound_is_for_a_later_period_and_knows_no_target() {
     assert!((low("workflows.w.target=0.9") - (0.96 - margin)).abs() < 0.002);
     assert_eq!(low("workflows.w.target=0.9"), low("workflows.w.target=0.99"));
 }
+
+#[test]
+fn a_backup_that_would_always_fire_is_not_bought_on_an_assumption() {
+    let time = |user: u32, service: u32, _| 0.6 + 0.003 * f64::from((user + 7 * service) % 100);
+    let settings = [
+        "data.ws.sampling=independent",
+        "workflows.w.target=0.99",
+        "activities.x.compensation=100",
+    ];
+    let result = compare(&on_trace(&Sandbox::new(), time, &settings)).policies.remove(0);
+    assert!(result.of("cost_mean").value <= 3.0 && result.of("on_time_rate").value == 1.0);
+}

@@ -269,3 +269,30 @@ fn arrival_times_are_numbers_or_dates_in_any_order() {
     );
     mentions(&read("time\r\n1\r\n\r\nsoon\r\n").unwrap_err().to_string(), &["a.csv:4:", "`soon`"]);
 }
+
+#[test]
+fn copies_of_a_few_records_and_a_few_slices_prove_nothing() {
+    let judge = |slices: u32, is_measured: fn(u32, u32) -> bool, policy: &str| {
+        let mut trace = String::new();
+        for (user, slice) in (0..400 * slices).map(|record| (record % 400, record / 400)) {
+            trace += &format!("{user} 0 {slice} 2\n");
+            if is_measured(user, slice) {
+                trace += &format!("{user} 1 {slice} 0.1\n");
+            }
+        }
+        let scenario = format!(
+            "activities.a.services = ['t/1', 't/0']\npolicies.p.invoke = '{policy}'
+             workflows.w = {{ flow = 'a', deadline = 1, target = 0.99 }}"
+        );
+        let judgement = replay(&trace, "", &scenario).judgements.remove(0);
+        (judgement.verdict, judgement.covers)
+    };
+    assert_eq!(judge(8, |_, _| true, "staggered"), (Verdict::Met, Cover::SameCallers(1_600)));
+    assert_eq!(
+        judge(8, |user, _| user == 0, "staggered"),
+        (Verdict::Undecided, Cover::SameCallers(4))
+    );
+    assert_eq!(judge(8, |_, slice| slice < 4, "staggered").0, Verdict::Undecided);
+    assert_eq!(judge(4, |_, _| true, "staggered").0, Verdict::Undecided);
+    assert_eq!(judge(1, |_, _| true, "first"), (Verdict::Met, Cover::OneMoment(400)));
+}

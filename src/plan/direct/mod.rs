@@ -31,6 +31,9 @@ const SHORT: usize = 12;
 /// A loop that repeats more surely than this would take too long to work backwards through.
 const ROUNDS: f64 = 2_000.0;
 
+/// The most by which planning for worse services may multiply the cost.
+const INSURANCE: f64 = 3.0;
+
 /// How much may be missed.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Aim {
@@ -87,6 +90,7 @@ pub(super) struct Planned {
     /// Its figures, unless the usual formulas give them.
     pub prediction: Option<Prediction>,
     pub miss: f64,
+    cost: f64,
 }
 
 /// The tick and the deadline's cell. Rounding loses half a tick a visit, so long flows get more cells.
@@ -120,6 +124,31 @@ pub(super) fn plan(
     dependent: bool,
     seed: u64,
 ) -> Planned {
+    let plan =
+        |worsening| plan_for(model, workflow, freedom, (aim, base), (dependent, worsening), seed);
+    let careful = plan(margin::WORSENING);
+    if dependent || aim.for_later().is_none() {
+        return careful;
+    }
+    // Formulas take the further failures at their word, where trials see that they never come. So a backup
+    // that has to leave early enough to fire every time would be paid for on an assumption alone.
+    let plain = plan(0.0);
+    let is_fair = |planned: &Planned| planned.cost <= INSURANCE * plain.cost;
+    if is_fair(&careful) {
+        return careful;
+    }
+    Some(plan(margin::WORSENING / 4.0)).filter(is_fair).unwrap_or(plain)
+}
+
+/// The same, for recorded services that fail more often by the share `worsening`.
+fn plan_for(
+    model: &Model,
+    workflow: &Workflow,
+    freedom: &[Freedom],
+    (aim, base): (Aim, &Policy),
+    (dependent, worsening): (bool, f64),
+    seed: u64,
+) -> Planned {
     let losers = base.losers;
     let (flow, visits, deadline) =
         (workflow.flow(), workflow.flow().visits(), workflow.deadline.unwrap_or_default());
@@ -135,7 +164,7 @@ pub(super) fn plan(
     for (&activity, (all, usable)) in workflow.steps().iter().zip(&mut requests) {
         if let (Some(aim), Ok(usable)) = (aim.for_later(), usable) {
             let allowed = 0.25 * aim / visits.iter().sum::<f64>();
-            margin::worsen(model, activity, all, usable, deadline, allowed);
+            margin::worsen(model, activity, all, usable, deadline, (worsening, allowed));
         }
     }
     let grid = grid(&requests, visits.iter().sum(), deadline);
@@ -266,6 +295,7 @@ pub(super) fn plan(
         candidates: as_recorded.into_iter().map(|(all, _)| all).collect(),
         prediction,
         miss,
+        cost: best.cost,
     }
 }
 
