@@ -56,9 +56,10 @@ pub(super) fn validate<'a>(
     Some((miss, (BETWEEN_HALVES * for_verdict).max(GROWTH * miss)))
 }
 
-/// Makes the recorded services of a step fail more often, by at `most` this share, so that its plan keeps a backup for one that has
-/// never failed yet. A backup that never fires is free. With few services, that is done only as far as it
-/// adds at most `allowed` to the chance that none of the `usable` replies within the `deadline`.
+/// Makes the recorded services of a step fail more often, by at `most` this share, so that its plan keeps
+/// a backup for one that has never failed yet. A backup that never fires is free. With few services, that is
+/// done only as far as it adds at most `allowed` to the chance that none of the `usable` replies within
+/// the `deadline`.
 pub(super) fn worsen(
     model: &Model,
     activity: usize,

@@ -165,8 +165,8 @@ impl Uniform<'_> {
         let aim = Aim::relaxed(aim, limit, surest.miss);
         let mut best = attempt(0, 0.0).better(surest, aim);
         // More calls meet more of the errors that end a visit, so the most are not always the surest.
-        let errs = self.model.services_of(self.workflow).any(Service::has_refusals);
-        let settled = best.miss > aim && !errs
+        let refuses = self.model.services_of(self.workflow).any(Service::has_refusals);
+        let settled = best.miss > aim && !refuses
             || best.miss <= aim
                 && best
                     .plan

@@ -1,6 +1,6 @@
 //! Replays a log of measured calls: each call takes the record that its caller would have met.
 
-use super::sampler::Draw;
+use super::sampler::{Draw, another};
 use crate::engine::{Key, Stream, Time, below};
 use crate::model::{CallLog, Ending, LoggedCall, Model};
 use std::ops::Range;
@@ -140,16 +140,5 @@ impl<'a> Player<'a> {
             }
         }
         another(own, used, stream)
-    }
-}
-
-/// One of the `places` other than that which is `used`, if there is another.
-fn another(places: Range<usize>, used: Option<usize>, stream: &mut Stream) -> usize {
-    match used.filter(|_| places.len() > 1) {
-        Some(used) => {
-            let other = places.start + below(places.len() - 1, stream);
-            other + usize::from(other >= used)
-        }
-        None => places.start + below(places.len(), stream),
     }
 }

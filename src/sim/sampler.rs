@@ -4,6 +4,7 @@ use crate::engine::{Chance, Key, Stream, Time, below, exponential};
 use crate::model::{Contexts, DataSet, Distribution, Response};
 use rand::RngExt;
 use rand_distr::{Gamma, StandardNormal};
+use std::ops::Range;
 
 /// What a draw is for.
 #[derive(Clone, Copy)]
@@ -60,11 +61,18 @@ impl<'a> ContextPicker<'a> {
     /// Another slice of the same user, if that user has one.
     fn other(&self, context: usize, stream: &mut Stream) -> usize {
         let slices = self.contexts.of_same_user(context);
-        if slices.len() == 1 {
-            return context;
+        if slices.len() == 1 { context } else { another(slices, Some(context), stream) }
+    }
+}
+
+/// One of the `places` other than that which is `used`, if there is another.
+pub(super) fn another(places: Range<usize>, used: Option<usize>, stream: &mut Stream) -> usize {
+    match used.filter(|_| places.len() > 1) {
+        Some(used) => {
+            let other = places.start + below(places.len() - 1, stream);
+            other + usize::from(other >= used)
         }
-        let other = slices.start + below(slices.len() - 1, stream);
-        other + usize::from(other >= context)
+        None => places.start + below(places.len(), stream),
     }
 }
 
