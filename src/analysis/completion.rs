@@ -2,12 +2,14 @@
 
 use super::round_tick;
 use crate::engine::Time;
-use crate::model::{Flow, Task};
+use crate::model::{Flow, Routes, State, Task, chance_of_any};
 use realfft::RealFftPlanner;
-use std::collections::BTreeSet;
 
 /// The deadline is cut into at least this many cells.
 const CELLS: u64 = 2_000;
+
+/// Further rounds of a loop are left out once they add less than this chance.
+const NEGLECTED: f64 = 1e-13;
 
 /// The chance that a flow completes within its deadline.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -163,6 +165,30 @@ impl<'a> Grid<'a> {
                 let gains = pull_later(&times.iter().collect::<Vec<_>>(), &gain);
                 parts.iter().zip(gains).for_each(|(part, gain)| self.pull(part, gain, steps));
             }
+            Flow::Any(branches) => {
+                let times: Vec<Gridded> =
+                    branches.iter().map(|branch| self.time_if_taken(branch)).collect();
+                let gains = pull_later(&times.iter().collect::<Vec<_>>(), &gain);
+                for ((part, gain), entries) in parts.iter().zip(gains).zip(flow.entries_of_parts())
+                {
+                    self.pull(part, scaled(&gain, entries), steps);
+                }
+            }
+            Flow::Routes(routes) => {
+                let times: Vec<Gridded> = parts.iter().map(|part| self.time_of(part)).collect();
+                let to_end = self.times_to_end(routes, &times);
+                for (state, entries) in routes.states().iter().zip(self.entry_times(routes, &times))
+                {
+                    let rest = mix(
+                        self.time_after(state, &to_end),
+                        state.chance_to_end(),
+                        &self.instant(1.0),
+                    );
+                    let pulled = self.pull_sum(&rest, &gain);
+                    let pulled = self.pull_sum(&entries, &pulled);
+                    self.pull(&state.flow, pulled, steps);
+                }
+            }
             Flow::Sequence(_) => {
                 let (mut start, mut times) = (self.instant(1.0), Vec::new());
                 for part in &parts {
@@ -218,6 +244,70 @@ impl<'a> Grid<'a> {
         times
     }
 
+    /// The time of a branch of an `any` that is left to its own chance.
+    fn time_if_taken(&mut self, (chance, flow): &(f64, Flow)) -> Gridded {
+        mix(self.instant(1.0 - chance), *chance, &self.time_of(flow))
+    }
+
+    /// The time from the end of `state` on, by way of another state. `to_end` has that from each state.
+    fn time_after(&self, state: &State, to_end: &[Gridded]) -> Gridded {
+        let mut time = self.instant(0.0);
+        for &(chance, to) in &state.next {
+            if let Some(to) = to {
+                time = mix(time, chance, &to_end[to]);
+            }
+        }
+        time
+    }
+
+    /// The time from entering each state to the end of the `routes`, given the states' own `times`.
+    /// Each pass through a stage adds the paths that take one more round.
+    fn times_to_end(&mut self, routes: &Routes, times: &[Gridded]) -> Vec<Gridded> {
+        let mut to_end = vec![self.instant(0.0); times.len()];
+        for stage in routes.stages().iter().rev() {
+            for _ in 0..stage.rounds {
+                let before = total(&to_end[stage.states.clone()]);
+                for index in stage.states.clone().rev() {
+                    let state = &routes.states()[index];
+                    let goes_on = self.sum(&times[index], &self.time_after(state, &to_end));
+                    to_end[index] = mix(goes_on, state.chance_to_end(), &times[index]);
+                }
+                if before > 0.0
+                    && total(&to_end[stage.states.clone()]) - before < NEGLECTED * before
+                {
+                    break;
+                }
+            }
+        }
+        to_end
+    }
+
+    /// When each state is entered, summed over all its visits.
+    fn entry_times(&mut self, routes: &Routes, times: &[Gridded]) -> Vec<Gridded> {
+        let mut entries = vec![self.instant(0.0); times.len()];
+        // The entries that have not been followed through their state yet.
+        let mut fresh = entries.clone();
+        fresh[0] = self.instant(1.0);
+        for stage in routes.stages() {
+            for _ in 0..stage.rounds {
+                for index in stage.states.clone() {
+                    let entered = std::mem::replace(&mut fresh[index], self.instant(0.0));
+                    let left = self.sum(&entered, &times[index]);
+                    entries[index] = mix(entered, 1.0, &entries[index]);
+                    for &(chance, to) in &routes.states()[index].next {
+                        if let Some(to) = to {
+                            fresh[to] = mix(fresh[to].clone(), chance, &left);
+                        }
+                    }
+                }
+                if total(&fresh[stage.states.clone()]) < NEGLECTED {
+                    break;
+                }
+            }
+        }
+        entries
+    }
+
     fn instant(&self, chance: f64) -> Gridded {
         Gridded {
             nearest: differences(std::iter::repeat_n(chance, self.len)),
@@ -248,6 +338,20 @@ impl<'a> Grid<'a> {
             Flow::Xor(branches) => branches
                 .iter()
                 .fold(self.instant(0.0), |all, (p, branch)| mix(all, *p, &self.time_of(branch))),
+            Flow::Any(branches) => {
+                let mut last = self.instant(1.0);
+                for branch in branches {
+                    last = later(last, &self.time_if_taken(branch));
+                }
+                // That includes the case in which no branch is taken.
+                let some = chance_of_any(branches);
+                mix(self.instant(1.0 - 1.0 / some), 1.0 / some, &last)
+            }
+            Flow::Routes(routes) => {
+                let times: Vec<Gridded> =
+                    flow.parts().iter().map(|part| self.time_of(part)).collect();
+                self.times_to_end(routes, &times).swap_remove(0)
+            }
             Flow::Loop { body, repeat } => {
                 // 1 + rB + (rB)² + ... is the product of 1 + (rB)^(2^k).
                 let body = self.time_of(body);
@@ -255,7 +359,7 @@ impl<'a> Grid<'a> {
                     mix(self.instant(0.0), 1.0 - repeat, &body),
                     mix(self.instant(0.0), *repeat, &body),
                 );
-                while power.nearest.iter().sum::<f64>() > 1e-13 {
+                while power.nearest.iter().sum::<f64>() > NEGLECTED {
                     let more = self.sum(&power, &total);
                     (total, power) = (mix(total, 1.0, &more), self.sum(&power, &power));
                 }
@@ -294,6 +398,11 @@ impl<'a> Grid<'a> {
     }
 }
 
+/// The sum of the chances that each of `times` is within the deadline.
+fn total(times: &[Gridded]) -> f64 {
+    times.iter().flat_map(|time| &time.nearest).sum()
+}
+
 fn later(first: Gridded, second: &Gridded) -> Gridded {
     Gridded {
         nearest: differences(
@@ -308,51 +417,4 @@ fn mix(mut sum: Gridded, weight: f64, part: &Gridded) -> Gridded {
         (sum.nearest.iter_mut().chain(&mut sum.within), part.nearest.iter().chain(&part.within));
     sums.zip(parts).for_each(|(sum, part)| *sum += weight * part);
     sum
-}
-
-/// The expected visits to each step, given each visit's chance of `success`. A branch ends at its
-/// first failure.
-pub fn reach(flow: &Flow, success: &[f64]) -> Vec<f64> {
-    /// Appends the visits per entry, and returns the chance of getting through.
-    fn walk(flow: &Flow, success: &[f64], visits: &mut Vec<f64>) -> f64 {
-        let mut part = |flow: &Flow, entries: &dyn Fn(f64) -> f64| {
-            let (from, through) = (visits.len(), walk(flow, success, visits));
-            visits[from..].iter_mut().for_each(|visits| *visits *= entries(through));
-            through
-        };
-        match flow {
-            Flow::Step(step) => {
-                visits.push(1.0);
-                success[*step]
-            }
-            Flow::Sequence(parts) => {
-                parts.iter().fold(1.0, |alive, flow| alive * part(flow, &|_| alive))
-            }
-            Flow::And(parts) => parts.iter().map(|flow| part(flow, &|_| 1.0)).product(),
-            Flow::Xor(branches) => branches.iter().map(|(p, flow)| p * part(flow, &|_| *p)).sum(),
-            Flow::Loop { body, repeat } => {
-                let rounds = |through: f64| 1.0 / (1.0 - repeat * through);
-                let through = part(body, &rounds);
-                through * (1.0 - repeat) * rounds(through)
-            }
-            Flow::Dag(tasks) => {
-                let (mut ancestors, mut through) =
-                    (Vec::<BTreeSet<usize>>::new(), Vec::<f64>::new());
-                for task in tasks {
-                    let own: BTreeSet<usize> = task
-                        .after
-                        .iter()
-                        .flat_map(|&t| ancestors[t].iter().copied().chain([t]))
-                        .collect();
-                    let alive: f64 = own.iter().map(|&ancestor| through[ancestor]).product();
-                    through.push(part(&task.flow, &|_| alive));
-                    ancestors.push(own);
-                }
-                through.iter().product()
-            }
-        }
-    }
-    let mut visits = Vec::new();
-    walk(flow, success, &mut visits);
-    visits
 }

@@ -3,6 +3,7 @@
 use super::reach;
 use crate::engine::Time;
 use crate::model::{Activity, Client, Losers, Model, Removal, Replicas, Service};
+use crate::policy::needs::{self, Need};
 use crate::policy::{Attempt, Policy};
 
 /// Work offered per server and second. A pool is overloaded from 1 on.
@@ -17,7 +18,8 @@ pub struct Load {
     pub most: f64,
     /// From the calls of steady streams that are sure to be made, and never to be taken back.
     pub least: f64,
-    /// Whether closed-loop clients or lone instances use it too, whose load is not counted.
+    /// Whether it has users whose load is not counted: closed-loop clients, lone instances, or workflows
+    /// with needs that these formulas do not know.
     pub partial: bool,
 }
 
@@ -118,14 +120,15 @@ impl Visit<'_> {
 /// changes is judged by how it ends up.
 fn work(service: &Service, activity: &Activity) -> (f64, f64) {
     let (time, scale, _) = service.behaviour_at(Time::NEVER);
-    let own = time.mean() * scale * activity.scale;
+    let scale = scale * activity.scale;
+    let own = time.mean() * scale;
     let warm = match service.error_time {
         Some(after) if service.error == 1.0 => after.secs(),
         Some(after) => (1.0 - service.error) * own + service.error * after.secs(),
         None => own,
     };
     let start = service.sandbox.as_ref().map_or(0.0, |sandbox| {
-        sandbox.start.mean() + sandbox.cold_time.as_ref().map_or(0.0, |cold| cold.mean())
+        sandbox.start.mean() + sandbox.cold_time.as_ref().map_or(0.0, |cold| cold.mean() * scale)
     });
     (warm, warm + start)
 }
@@ -137,13 +140,19 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
         if model.pools_of(workflow).is_empty() {
             continue;
         }
+        if !(Need::FLAT | Need::LongRoutes).is_superset(needs::under_policy(model, policy, index)) {
+            for pool in model.pools_of(workflow) {
+                loads[pool].partial = true;
+            }
+            continue;
+        }
         let steps = workflow.steps().iter().zip(&policy.invocations[index]);
         let steps: Vec<Visit> = steps
             .map(|(&activity, invocation)| Visit {
                 model,
                 policy,
                 activity: &model.activities[activity],
-                client: policy.rules(activity).copied().unwrap_or_default(),
+                client: *policy.client(activity),
                 attempts: invocation.fixed().map(|schedule| schedule.attempts()),
             })
             .collect();

@@ -4,7 +4,23 @@
 //! give each pool its arrivals, which are taken to be Poisson, and no instance is taken to be lost.
 
 use super::Timeline;
-use crate::model::{Arrivals, Distribution, Flow, Model, Service};
+use crate::model::{Arrivals, Distribution, Flow, Model, chance_of_any};
+use crate::policy::Policy;
+use crate::policy::needs::{self, Need, Needs};
+use enumset::enum_set;
+
+/// What the formulas support, if only approximately. No instance is taken to be escalated.
+const SUPPORTED: Needs = enum_set!(
+    Need::Waiting
+        | Need::ROUTING
+        | Need::LongRoutes
+        | Need::TIMES
+        | Need::DEADLINES
+        | Need::Persistence
+        | Need::Replicas
+        | Need::Schedules
+        | Need::ChosenSchedules
+);
 
 /// The calls that a visit makes: each service by its index in the model, with the chance that it is
 /// called. The visit is timed by the first.
@@ -28,8 +44,6 @@ pub struct Network {
     pub stations: Vec<Vec<Station>>,
     /// Why those times are not exact, if they are not.
     pub approximation: Option<&'static str>,
-    /// What the model has that the formulas leave out, if anything. The times then mean little.
-    pub unmodelled: Option<&'static str>,
 }
 
 /// The calls that one service sends to a pool: their rate, and the mean and mean square of their work.
@@ -80,6 +94,17 @@ fn printed_time(own: &Class, classes: &[Class]) -> Option<f64> {
 }
 
 impl Network {
+    /// What `model` or `policy` has that the formulas leave out, if anything. The times then mean little.
+    pub fn unmodelled(model: &Model, policy: &Policy) -> Option<&'static str> {
+        let workflows = 0..model.workflows.len();
+        let mut needs: Needs =
+            workflows.map(|index| needs::under_policy(model, policy, index)).sum();
+        if model.services.iter().any(|service| super::replies(&service.time).1 < 1.0) {
+            needs |= Need::Failures;
+        }
+        needs::declined(needs, SUPPORTED)
+    }
+
     /// The network at these arrival `rates`, with each step's `calls`, both by workflow. With
     /// `printed`, a single server that is shared follows the paper's rule; where that gives a negative
     /// rate, the time is NaN.
@@ -99,9 +124,9 @@ impl Network {
                 workflow.steps().iter().zip(workflow.flow().visits()).zip(calls)
             {
                 for &(service, chance) in calls {
-                    model.services[service].pool.inspect(|&pool| {
-                        classes[pool].push(class(activity, service, rate * visits * chance))
-                    });
+                    if let Some(pool) = model.services[service].pool {
+                        classes[pool].push(class(activity, service, rate * visits * chance));
+                    }
                 }
             }
         }
@@ -132,7 +157,7 @@ impl Network {
         let approximation = shared
             .then_some("shared agents follow the paper's rule")
             .or_else(|| approximation(model, calls, &classes));
-        Network { stations: stations.collect(), approximation, unmodelled: unmodelled(model) }
+        Network { stations: stations.collect(), approximation }
     }
 }
 
@@ -171,36 +196,6 @@ fn approximation(
     reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
 }
 
-fn unmodelled(model: &Model) -> Option<&'static str> {
-    // Every field is named, so that a new one cannot pass for harmless.
-    let of_service = |service: &Service| {
-        let Service {
-            time,
-            failure,
-            error,
-            sandbox,
-            changes,
-            name: _,
-            own_time: _,
-            pool: _,
-            cost: _,
-            error_time: _,
-            compensation: _,
-            estimate: _,
-        } = service;
-        let reasons = [
-            (*failure > 0.0 || *error > 0.0 || super::replies(time).1 < 1.0, "calls that fail"),
-            (sandbox.is_some(), "cold starts"),
-            (!changes.is_empty(), "services that change"),
-        ];
-        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
-    };
-    let rooms = model.pools.iter().any(|pool| pool.waiting_room.is_some());
-    let whole =
-        rooms.then_some("waiting rooms").or((!model.disruptions.is_empty()).then_some("faults"));
-    whole.or_else(|| model.services.iter().find_map(of_service))
-}
-
 /// How a block of branches is folded into one mean time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
@@ -213,29 +208,50 @@ pub enum Fold {
 /// The mean time of `flow`, given those of the flows directly inside it.
 pub fn fold(flow: &Flow, parts: &[f64], how: Fold) -> f64 {
     let longest = parts.iter().copied().fold(0.0, f64::max);
+    let is_finite = longest > 0.0 && longest.is_finite();
     match (flow, how) {
         (Flow::Loop { repeat, .. }, _) => parts[0] / (1.0 - repeat),
         (Flow::Step(_) | Flow::Sequence(_), _) => parts.iter().sum(),
         (Flow::Dag(tasks), _) => Timeline::of_tasks(tasks).paths(|task| parts[task])[0].1,
-        (Flow::Xor(branches), Fold::Expected) => branches
-            .iter()
-            .zip(parts)
-            .filter(|((p, _), _)| *p > 0.0)
-            .map(|((p, _), time)| p * time)
-            .sum(),
-        (Flow::And(_), Fold::Expected) if longest > 0.0 && longest.is_finite() => {
-            // ∫ 1 − Π (1 − exp(−t / W)) dt by the trapezoid rule in log t, which converges very fast.
-            let times = (-100..25).map(|index| longest * (0.2 * f64::from(index)).exp());
-            times
-                .map(|t| {
-                    0.2 * t
-                        * (1.0
-                            - parts.iter().map(|mean| -(-t / mean.abs()).exp_m1()).product::<f64>())
-                })
+        (Flow::Xor(_) | Flow::Routes(_), Fold::Expected) => {
+            let entered = flow.entries_of_parts().into_iter().zip(parts);
+            entered
+                .filter(|(entries, _)| *entries > 0.0)
+                .map(|(entries, time)| entries * time)
                 .sum()
         }
-        _ => longest,
+        (Flow::Routes(routes), Fold::Longest) => fold_outline(&routes.outline(Flow::Step), parts),
+        (Flow::And(_), Fold::Expected) if is_finite => {
+            mean_of_last(parts.iter().map(|&mean| (1.0, mean)), longest)
+        }
+        (Flow::Any(branches), Fold::Expected) if is_finite => {
+            let taken = branches.iter().zip(parts).map(|((chance, _), &mean)| (*chance, mean));
+            mean_of_last(taken, longest) / chance_of_any(branches)
+        }
+        (Flow::And(_) | Flow::Any(_) | Flow::Xor(_), _) => longest,
     }
+}
+
+/// The longest path through an outline of `routes`, given the `times` of its states.
+fn fold_outline(outline: &Flow, times: &[f64]) -> f64 {
+    if let Flow::Step(state) = outline {
+        return times[*state];
+    }
+    let parts: Vec<f64> = outline.parts().iter().map(|part| fold_outline(part, times)).collect();
+    fold(outline, &parts, Fold::Longest)
+}
+
+/// The mean of the last of independent exponential times. Each of the `branches` has a chance of being
+/// taken and a mean, of which this is the `longest`.
+fn mean_of_last(branches: impl Iterator<Item = (f64, f64)> + Clone, longest: f64) -> f64 {
+    // ∫ 1 − Π (1 − p exp(−t / W)) dt by the trapezoid rule in log t, which converges very fast.
+    let mut integral = 0.0;
+    for time in (-100..25).map(|index| longest * (0.2 * f64::from(index)).exp()) {
+        let ended =
+            |(chance, mean): (f64, f64)| 1.0 - chance - chance * (-time / mean.abs()).exp_m1();
+        integral += 0.2 * time * (1.0 - branches.clone().map(ended).product::<f64>());
+    }
+    integral
 }
 
 /// The mean time of a whole flow, given each step's.

@@ -137,9 +137,12 @@ impl Layout<'_> {
                     );
                 }
             }
-            Flow::And(_) | Flow::Xor(_) => {
-                flow.parts().into_iter().for_each(|part| self.lay(part, within.clone()))
+            Flow::And(_) | Flow::Xor(_) | Flow::Any(_) => {
+                for part in flow.parts() {
+                    self.lay(part, within.clone());
+                }
             }
+            Flow::Routes(_) => self.lay(&flow.outline(), within),
             Flow::Loop { body, repeat } => {
                 let (rounds, loop_start) = (
                     within.rounds * (self.rounds)(*repeat),

@@ -65,7 +65,10 @@ impl Dates {
         thread_local!(static BOTH: std::cell::RefCell<[Dates; 2]> = [false, true].map(Dates::new).into());
         // Trying every spelling is slow, and a whole row is often taken for a cell on trial.
         let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
-        if numbers.count() > MOST_NUMBERS {
+        // The only comma that a date has before a digit is the decimal one of its seconds.
+        let parts = text.split(',').skip(1);
+        let commas = parts.filter(|part| part.starts_with(|c: char| c.is_ascii_digit())).count();
+        if numbers.count() > MOST_NUMBERS || commas > 1 {
             return false;
         } else if text.get(10..11) == Some("T") && text.get(4..5) == Some("-") {
             return iso(text.trim_end_matches(" UTC")).is_some();

@@ -68,12 +68,23 @@ pub struct Calendar<E> {
     /// The earliest events, latest first. None is later than any in `far`.
     near: Vec<Entry<E>>,
     far: BinaryHeap<Entry<E>>,
+    /// The places of the earliest event, and of the earliest in `far`; `LAST` without one.
+    first: When,
+    first_far: When,
     sweep_at: usize,
+    is_crowded: bool,
 }
 
 impl<E> Default for Calendar<E> {
     fn default() -> Self {
-        Calendar { near: Vec::with_capacity(NEAR), far: BinaryHeap::new(), sweep_at: 2 * NEAR }
+        Calendar {
+            near: Vec::with_capacity(NEAR),
+            far: BinaryHeap::new(),
+            first: When::LAST,
+            first_far: When::LAST,
+            sweep_at: 2 * NEAR,
+            is_crowded: false,
+        }
     }
 }
 
@@ -81,11 +92,15 @@ impl<E: Copy> Calendar<E> {
     /// Schedules `event`.
     #[inline(always)]
     pub fn push(&mut self, when: When, event: E) {
-        if self.near.len() == NEAR || self.far.peek().is_some_and(|first| first.0 < when) {
+        let mut hole = self.near.len();
+        if hole == NEAR || self.first_far < when {
             return self.push_far(when, event);
         }
-        let mut hole = self.near.len();
         self.near.push(Entry(when, event));
+        if when <= self.first {
+            self.first = when;
+            return;
+        }
         let near = &mut self.near[..];
         while hole > 0 && near[hole - 1].0 < when {
             near[hole] = near[hole - 1];
@@ -97,46 +112,72 @@ impl<E: Copy> Calendar<E> {
     /// The same as [`Calendar::push`], but quicker for an event that is later than most.
     #[inline]
     pub fn push_late(&mut self, when: When, event: E) {
-        if self.near.len() == NEAR || self.far.peek().is_some_and(|first| first.0 < when) {
+        if self.near.len() == NEAR || self.first_far < when {
             return self.push_far(when, event);
         }
         self.near.insert(self.near.partition_point(|entry| entry.0 >= when), Entry(when, event));
+        self.first = self.first.min(when);
     }
 
     #[inline(never)]
     fn push_far(&mut self, when: When, event: E) {
-        // Only the later half moves, so that the list goes on taking the events that come soon.
-        if self.near.len() == NEAR {
+        if self.near.len() < NEAR {
+            self.far.push(Entry(when, event));
+        } else {
+            // Only the later half moves, so that the list goes on taking the events that come soon.
             self.far.extend(self.near.drain(..NEAR / 2));
-            return self.push(when, event);
+            self.note_first_far();
+            self.push(when, event);
         }
-        self.far.push(Entry(when, event));
+        self.is_crowded = self.far.len() >= self.sweep_at;
+    }
+
+    fn note_first_far(&mut self) {
+        self.first_far = self.far.peek().map_or(When::LAST, |entry| entry.0);
+    }
+
+    #[inline(always)]
+    fn note_first(&mut self) {
+        self.first = self.near.last().map_or(self.first_far, |entry| entry.0);
     }
 
     /// Whether any event comes before `limit`.
     #[inline(always)]
     pub fn has_before(&self, limit: When) -> bool {
-        self.near.last().or_else(|| self.far.peek()).is_some_and(|first| first.0 < limit)
+        self.first < limit
     }
 
     /// Takes the earliest event if it comes before `limit`.
     #[inline(always)]
     pub fn pop_before(&mut self, limit: When) -> Option<(When, E)> {
-        let Entry(when, event) = match self.near.last() {
-            Some(first) if first.0 < limit => self.near.pop()?,
-            None if self.far.peek()?.0 < limit => self.far.pop()?,
-            _ => return None,
+        if !self.has_before(limit) {
+            return None;
+        }
+        let Entry(when, event) = match self.near.pop() {
+            Some(entry) => entry,
+            None => {
+                let entry = self.far.pop()?;
+                self.note_first_far();
+                entry
+            }
         };
+        self.note_first();
         Some((when, event))
     }
 
-    /// Drops stale events once the calendar has doubled, so the cost per event is constant.
-    #[inline]
-    pub fn sweep(&mut self, mut live: impl FnMut(&E) -> bool) {
-        if self.far.len() >= self.sweep_at {
-            self.far.retain(|entry| live(&entry.1));
-            self.sweep_at = 2 * self.far.len().max(NEAR);
-        }
+    /// Whether it has doubled since the last sweep. Sweeping only then costs a constant time an event.
+    #[inline(always)]
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded
+    }
+
+    /// Drops the distant events that are no longer `live`.
+    pub fn sweep(&mut self, mut live: impl FnMut(When, &E) -> bool) {
+        self.far.retain(|entry| live(entry.0, &entry.1));
+        self.sweep_at = 2 * self.far.len().max(NEAR);
+        self.is_crowded = false;
+        self.note_first_far();
+        self.note_first();
     }
 }
 
@@ -169,7 +210,9 @@ mod tests {
         let mut calendar = Calendar::default();
         for number in 0..10_000 {
             calendar.push(When::new(Time(number), 0), number);
-            calendar.sweep(|&event| event == 777);
+            if calendar.is_crowded() {
+                calendar.sweep(|_, &event| event == 777);
+            }
         }
         assert!(calendar.far.len() <= 2 * NEAR);
         assert!(

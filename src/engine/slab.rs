@@ -7,24 +7,9 @@ use std::ops::{Index, IndexMut};
 pub struct Handle(u64);
 
 impl Handle {
-    /// Refers to nothing.
-    pub const NONE: Handle = Handle(u64::MAX);
-
     #[inline(always)]
     fn new(index: u32, generation: u32) -> Handle {
         Handle(u64::from(generation) << 32 | u64::from(index))
-    }
-
-    /// The handle as one word.
-    #[inline(always)]
-    pub fn to_bits(self) -> u64 {
-        self.0
-    }
-
-    /// The reverse of [`Handle::to_bits`].
-    #[inline(always)]
-    pub fn from_bits(bits: u64) -> Handle {
-        Handle(bits)
     }
 
     /// The item's slot.
@@ -70,13 +55,20 @@ impl<T> Slab<T> {
         Handle::new(self.slots.len() as u32 - 1, 0)
     }
 
-    /// Frees a live slot.
+    /// The slot that the next item will get.
     #[inline(always)]
-    pub fn remove(&mut self, index: u32) {
+    pub fn next_free(&self) -> u32 {
+        self.free.min(self.slots.len() as u32)
+    }
+
+    /// Frees a live slot, and gives a last look at its item.
+    #[inline(always)]
+    pub fn remove(&mut self, index: u32) -> &T {
         let slot = &mut self.slots[index as usize];
         debug_assert!(slot.generation.is_multiple_of(2));
         slot.generation = slot.generation.wrapping_add(1);
         slot.next_free = std::mem::replace(&mut self.free, index);
+        &slot.item
     }
 
     /// The handle of a live slot.
@@ -85,11 +77,11 @@ impl<T> Slab<T> {
         Handle::new(index, self.slots[index as usize].generation)
     }
 
-    /// Whether the item is still alive.
+    /// The item, if it is still alive.
     #[inline(always)]
-    pub fn holds(&self, handle: Handle) -> bool {
-        let slot = self.slots.get(handle.index() as usize);
-        slot.is_some_and(|slot| Handle::new(handle.index(), slot.generation) == handle)
+    pub fn get(&self, handle: Handle) -> Option<&T> {
+        let slot = self.slots.get(handle.index() as usize)?;
+        (Handle::new(handle.index(), slot.generation) == handle).then_some(&slot.item)
     }
 
     /// The most items that were ever alive at once.

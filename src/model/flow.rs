@@ -1,10 +1,12 @@
 //! The control flow of a workflow.
 
+use super::routes::Routes;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 /// Nested control flow. An empty sequence takes no time.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Flow {
     /// A visit to an activity. See [`super::Workflow::new`] for what the index means.
     Step(usize),
@@ -14,6 +16,9 @@ pub enum Flow {
     And(Vec<Flow>),
     /// One of these, each with its probability.
     Xor(Vec<(f64, Flow)>),
+    /// Each of these with its own probability, given that at least one is taken; side by side, until
+    /// the last ends.
+    Any(Vec<(f64, Flow)>),
     /// The body, and after each round again with probability `repeat`.
     Loop {
         /// What is repeated.
@@ -23,6 +28,8 @@ pub enum Flow {
     },
     /// Tasks that each start when those they wait for have ended. [`Flow::dag`] orders them.
     Dag(Vec<Task>),
+    /// States that lead to each other by chance.
+    Routes(Routes),
 }
 
 /// A node of a [`Flow::Dag`].
@@ -80,20 +87,68 @@ impl Flow {
         match self {
             Flow::Step(_) => Vec::new(),
             Flow::Sequence(parts) | Flow::And(parts) => parts.iter().collect(),
-            Flow::Xor(branches) => branches.iter().map(|(_, flow)| flow).collect(),
+            Flow::Xor(branches) | Flow::Any(branches) => {
+                branches.iter().map(|(_, flow)| flow).collect()
+            }
             Flow::Loop { body, .. } => vec![body],
             Flow::Dag(tasks) => tasks.iter().map(|task| &task.flow).collect(),
+            Flow::Routes(routes) => routes.states().iter().map(|state| &state.flow).collect(),
         }
+    }
+
+    pub(crate) fn parts_mut(&mut self) -> Vec<&mut Flow> {
+        match self {
+            Flow::Step(_) => Vec::new(),
+            Flow::Sequence(parts) | Flow::And(parts) => parts.iter_mut().collect(),
+            Flow::Xor(branches) | Flow::Any(branches) => {
+                branches.iter_mut().map(|(_, flow)| flow).collect()
+            }
+            Flow::Loop { body, .. } => vec![body],
+            Flow::Dag(tasks) => tasks.iter_mut().map(|task| &mut task.flow).collect(),
+            Flow::Routes(routes) => routes.flows_mut().collect(),
+        }
+    }
+
+    /// How often each of its parts is expected to be entered for each entry to it, if none fails.
+    pub(crate) fn entries_of_parts(&self) -> Vec<f64> {
+        match self {
+            Flow::Step(_) => Vec::new(),
+            Flow::Sequence(parts) | Flow::And(parts) => vec![1.0; parts.len()],
+            Flow::Dag(tasks) => vec![1.0; tasks.len()],
+            Flow::Xor(branches) => branches.iter().map(|(chance, _)| *chance).collect(),
+            Flow::Any(branches) => {
+                let some = chance_of_any(branches);
+                branches.iter().map(|(chance, _)| chance / some).collect()
+            }
+            Flow::Loop { repeat, .. } => vec![1.0 / (1.0 - repeat)],
+            Flow::Routes(routes) => routes.visits().to_vec(),
+        }
+    }
+
+    /// The same flow with each block of `routes` in [outline](Routes::outline), for those who ask only
+    /// what can come before what.
+    pub(crate) fn outline(&self) -> Flow {
+        if let Flow::Routes(routes) = self {
+            return routes.outline(|state| routes.states()[state].flow.outline());
+        }
+        fn replace_routes(flow: &mut Flow) {
+            if let Flow::Routes(_) = flow {
+                *flow = flow.outline();
+            } else {
+                flow.parts_mut().into_iter().for_each(replace_routes);
+            }
+        }
+        let mut outline = self.clone();
+        replace_routes(&mut outline);
+        outline
     }
 
     /// Calls `each` with this flow and every flow inside it, and how often an instance that meets
     /// no failure is expected to enter it. This solves the traffic equations.
     pub fn traffic(&self, entries: f64, each: &mut impl FnMut(&Flow, f64)) {
         each(self, entries);
-        match self {
-            Flow::Xor(branches) => branches.iter().for_each(|(p, b)| b.traffic(entries * p, each)),
-            Flow::Loop { body, repeat } => body.traffic(entries / (1.0 - repeat), each),
-            _ => self.parts().iter().for_each(|part| part.traffic(entries, each)),
+        for (part, share) in self.parts().into_iter().zip(self.entries_of_parts()) {
+            part.traffic(entries * share, each);
         }
     }
 
@@ -110,8 +165,9 @@ impl Flow {
 
     /// The first step of each loop, and the step after its last.
     pub fn loop_edges(&self) -> BTreeSet<usize> {
-        let (mut edges, mut steps) = (BTreeSet::new(), 0);
-        self.traffic(1.0, &mut |flow, _| match flow {
+        let mut edges = BTreeSet::new();
+        let mut steps = 0;
+        self.outline().traffic(1.0, &mut |flow, _| match flow {
             Flow::Step(_) => steps += 1,
             Flow::Loop { .. } => edges.extend([steps, steps + flow.visits().len()]),
             _ => {}
@@ -144,29 +200,48 @@ impl Flow {
             }
         }
         let mut depths = Vec::new();
-        walk(self, 0, &mut depths);
+        walk(&self.outline(), 0, &mut depths);
         depths
+    }
+
+    /// Whether this block itself runs several branches side by side.
+    pub fn is_fork(&self) -> bool {
+        matches!(self, Flow::And(_) | Flow::Any(_) | Flow::Dag(_)) && self.parts().len() > 1
     }
 
     /// Whether an instance can be at two steps at once.
     pub fn forks(&self) -> bool {
-        let parts = self.parts();
-        (matches!(self, Flow::And(_) | Flow::Dag(_)) && parts.len() > 1)
-            || parts.iter().any(|part| part.forks())
+        self.is_fork() || self.parts().iter().any(|part| part.forks())
     }
 
     /// Replaces each activity by the number of its step, and lists the activities in `steps`.
     pub(super) fn number_steps(&mut self, steps: &mut Vec<usize>) {
-        match self {
-            Flow::Step(index) => steps.push(std::mem::replace(index, steps.len())),
-            Flow::Sequence(parts) | Flow::And(parts) => {
-                parts.iter_mut().for_each(|part| part.number_steps(steps));
-            }
-            Flow::Xor(branches) => branches.iter_mut().for_each(|(_, b)| b.number_steps(steps)),
-            Flow::Loop { body, .. } => body.number_steps(steps),
-            Flow::Dag(tasks) => tasks.iter_mut().for_each(|task| task.flow.number_steps(steps)),
+        if let Flow::Step(index) = self {
+            let activity = std::mem::replace(index, steps.len());
+            steps.push(activity);
+        }
+        for part in self.parts_mut() {
+            part.number_steps(steps);
         }
     }
+}
+
+/// The chance that at least one of the `branches` of an `any` would be taken, if each were left to
+/// its own chance.
+pub(crate) fn chance_of_any(branches: &[(f64, Flow)]) -> f64 {
+    -branches.iter().map(|(chance, _)| (-chance).ln_1p()).sum::<f64>().exp_m1()
+}
+
+/// The chance of each of the `branches` of an `any` to be the first that is taken. Each later one is
+/// then taken by its own chance.
+pub(crate) fn chances_to_be_first(branches: &[(f64, Flow)]) -> Vec<f64> {
+    let mut none_so_far = 1.0 / chance_of_any(branches);
+    let mut chances = Vec::new();
+    for (chance, _) in branches {
+        chances.push(none_so_far * chance);
+        none_so_far *= 1.0 - chance;
+    }
+    chances
 }
 
 impl Task {
@@ -174,7 +249,9 @@ impl Task {
     pub fn successors(tasks: &[Task]) -> Vec<Vec<usize>> {
         let mut successors = vec![Vec::new(); tasks.len()];
         for (index, task) in tasks.iter().enumerate() {
-            task.after.iter().for_each(|&before| successors[before].push(index));
+            for &before in &task.after {
+                successors[before].push(index);
+            }
         }
         successors
     }

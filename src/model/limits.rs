@@ -8,8 +8,10 @@ pub const STEPS: usize = 200_000;
 pub const VISITS: f64 = 1e7;
 /// Instances of a workflow in a replication.
 pub const INSTANCES: u64 = 10_000_000_000;
-/// Instances or calls in flight. A run that passes it is cut, and reported as unstable.
-pub const IN_FLIGHT: usize = 250_000;
+/// Calls at the pools that are unstable or may become so, most of them waiting. A run that passes it is cut.
+pub const BACKLOG: usize = 250_000;
+/// Instances or calls in flight. A run that passes it is cut.
+pub const IN_FLIGHT: usize = 5_000_000;
 /// Closed-loop clients of a workflow.
 pub const CLIENTS: u32 = 200_000;
 /// Replications of a sweep point.
@@ -18,6 +20,8 @@ pub const REPLICATIONS: u32 = 100_000;
 pub const SWEEP_POINTS: usize = 100_000;
 /// Steps in a workflow whose invocation is planned or predicted.
 pub const PLANNED_STEPS: usize = 2_000;
+/// States of `routes`, times the rounds that their loops can take, whose invocation is planned or predicted.
+pub const PLANNED_PASSAGES: usize = 20_000;
 /// Services among which a planner chooses for one activity.
 pub const PLANNED_SERVICES: usize = 200;
 /// Round-robin quanta in the mean time of a call.

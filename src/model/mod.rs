@@ -16,6 +16,7 @@ mod holdout;
 pub mod limits;
 mod period;
 mod recorded;
+mod routes;
 mod selection;
 mod serving;
 mod settings;
@@ -30,10 +31,13 @@ pub use disruption::{Disruption, Effect, Outage, Pace};
 pub use distribution::Distribution;
 pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Source, Test};
 pub use flow::{Flow, Task};
+pub(crate) use flow::{chance_of_any, chances_to_be_first};
 pub use generator::Generator;
 pub use holdout::Half;
 pub use period::Period;
 pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
+pub(crate) use routes::Stage;
+pub use routes::{Routes, State};
 pub use selection::{Breeding, Qos, Selecting, Selector};
 pub use serving::{AdmissionRule, Estimator, Order, Sandbox, Serving, Sharing};
 pub use settings::{
@@ -160,6 +164,11 @@ impl Service {
         (time, scale, failure + self.error * (1.0 - failure))
     }
 
+    /// What its pool expects a call to take.
+    pub fn estimate_or_mean(&self) -> Time {
+        self.estimate.unwrap_or_else(|| Time::from_secs(self.time.mean()))
+    }
+
     /// Whether some of its records are errors that no client repeats.
     pub fn has_refusals(&self) -> bool {
         self.time.recorded().is_some_and(|recorded| recorded.worst == Ending::Refusal)
@@ -223,8 +232,8 @@ impl Activity {
 pub struct Workflow {
     /// Its name in results, and the key of its draws.
     pub name: String,
-    flow: Flow,
-    steps: Vec<usize>,
+    pub(crate) flow: Flow,
+    pub(crate) steps: Vec<usize>,
     /// When instances arrive.
     pub arrivals: Arrivals,
     /// How long each instance took where it was recorded, by its number.

@@ -237,7 +237,7 @@ fn check_workflow(workflow: &Workflow, check: &mut Check) {
     }
     let mut entries = 0.0;
     workflow.flow().traffic(1.0, &mut |_, count| entries += count);
-    if check.faults.len() == before && entries > limits::VISITS {
+    if check.faults.len() == before && (entries > limits::VISITS || entries.is_nan()) {
         let limit = limits::VISITS;
         check.fail(&["flow"], format_args!("its loops make an instance take over {limit:e} steps"));
     }
@@ -291,6 +291,21 @@ fn check_flow(flow: &Flow, check: &mut Check) {
             }
             for (index, (_, branch)) in branches.iter().enumerate() {
                 check_flow(branch, &mut check.at(&["xor", &index.to_string(), "flow"]));
+            }
+        }
+        Flow::Any(branches) => {
+            let are_chances = branches.iter().all(|(chance, _)| (0.0..=1.0).contains(chance));
+            if !are_chances || branches.iter().all(|(chance, _)| *chance == 0.0) {
+                check.fail(&["any"], "an `any` needs each `p` from 0 to 1, and one above 0");
+            }
+            for (index, (_, branch)) in branches.iter().enumerate() {
+                check_flow(branch, &mut check.at(&["any", &index.to_string(), "flow"]));
+            }
+        }
+        Flow::Routes(routes) => {
+            check.require(!routes.states().is_empty(), "routes", "needs a state");
+            for state in routes.states() {
+                check_flow(&state.flow, &mut check.at(&["routes", &state.name, "flow"]));
             }
         }
         Flow::Loop { body, repeat } => {

@@ -6,10 +6,8 @@ use crate::analysis::{
     Calls, Candidates, Fold, Network, Station, Timeline, distances, fold, mean_time,
 };
 use crate::engine::Time;
-use crate::model::{
-    Allocation, Client, DeadlineSettings, Flow, Model, PolicySettings, Replicas, Workflow,
-};
-use crate::policy::{Invocation, Policy, Schedule};
+use crate::model::{Allocation, DeadlineSettings, Flow, Model, PolicySettings, Replicas, Workflow};
+use crate::policy::Policy;
 use std::sync::Arc;
 
 /// Adds mean times to the `plans`, and deadlines to them and to `policy` if `settings` ask for any.
@@ -23,7 +21,7 @@ pub(super) fn allocate(
     if deadlines.is_none() && model.pools.is_empty() {
         return Ok(());
     }
-    let left_out = unmodelled(model, policy);
+    let unmodelled = Network::unmodelled(model, policy);
     let fail = |reason: String| Error { policy: settings.name.clone(), reason };
     let rate = |workflow: &Workflow| match workflow.arrivals.mean_rate() {
         own if model.pools_of(workflow).is_empty() => own.or(Some(0.0)),
@@ -96,7 +94,6 @@ pub(super) fn allocate(
             policy.deadlines[index] = Some(Arc::new(allotment));
         }
         // BQN's deadlines are made from the mean times, so those are shown whatever they leave out.
-        let unmodelled = network.unmodelled.or(left_out);
         let by_bqn = applies.is_some_and(|own| matches!(own.allocation, Allocation::Bqn { .. }));
         let declines = unmodelled.is_some() && !by_bqn;
         for (step, (own, station)) in plan.steps.iter_mut().zip(stations).enumerate() {
@@ -123,23 +120,6 @@ pub(super) fn allocate(
             .or(forks.then_some("branches are taken to be independent and exponential"));
     }
     Ok(())
-}
-
-/// What `policy` does that the queueing formulas leave out, if anything.
-fn unmodelled(model: &Model, policy: &Policy) -> Option<&'static str> {
-    let mut clients = (0..model.activities.len()).filter_map(|activity| policy.rules(activity));
-    let schedules = policy.invocations.iter().flatten().filter_map(Invocation::fixed);
-    let mut attempts = schedules.flat_map(Schedule::attempts);
-    let reasons = [
-        (policy.in_flight.is_some(), "a cap on instances in flight"),
-        (policy.pools.iter().any(|pool| !pool.is_plain()), "disciplines or admission rules"),
-        (
-            clients.any(|client| !Client { replicas: Replicas::Listed, ..*client }.is_plain())
-                || attempts.any(|attempt| attempt.timeout != Time::NEVER),
-            "time-outs, retries, budgets or gates on hedges",
-        ),
-    ];
-    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
 }
 
 fn calls(model: &Model, workflow: &Workflow, plan: &WorkflowPlan, policy: &Policy) -> Vec<Calls> {
@@ -226,42 +206,64 @@ fn statics(
 }
 
 /// A flow, folded into one activity.
-struct Block<'a> {
-    flow: &'a Flow,
-    parts: Vec<Block<'a>>,
+struct Block {
+    parts: Vec<Block>,
+    layout: Layout,
     /// Its longest path of mean service times, with loops counted once, and its mean time.
     service: f64,
     time: f64,
 }
 
-impl<'a> Block<'a> {
-    fn new(flow: &'a Flow, stations: &[Station], how: Fold) -> Self {
+/// How a block's time is shared among its parts.
+enum Layout {
+    Step,
+    /// Each part has all of it.
+    SideBySide,
+    Along(Timeline),
+}
+
+impl Block {
+    fn new(flow: &Flow, stations: &[Station], how: Fold) -> Self {
+        let layout = match flow {
+            Flow::Step(step) => {
+                let Station { service, time, .. } = stations[*step];
+                return Block { parts: Vec::new(), layout: Layout::Step, service, time };
+            }
+            Flow::Routes(_) => {
+                let time = mean_time(flow, &|step| stations[step].time, how);
+                return Block { time, ..Block::new(&flow.outline(), stations, how) };
+            }
+            Flow::Sequence(parts) => Layout::Along(Timeline::chain(0..parts.len())),
+            Flow::Dag(tasks) => Layout::Along(Timeline::of_tasks(tasks)),
+            Flow::And(_) | Flow::Xor(_) | Flow::Any(_) | Flow::Loop { .. } => Layout::SideBySide,
+        };
         let parts: Vec<Block> =
             flow.parts().into_iter().map(|part| Block::new(part, stations, how)).collect();
-        let (services, times): (Vec<f64>, Vec<f64>) =
-            parts.iter().map(|part| (part.service, part.time)).unzip();
-        let (service, time) = match flow {
-            Flow::Step(step) => (stations[*step].service, stations[*step].time),
-            Flow::Loop { .. } => (services[0], fold(flow, &times, how)),
-            _ => (fold(flow, &services, Fold::Longest), fold(flow, &times, how)),
+        let services: Vec<f64> = parts.iter().map(|part| part.service).collect();
+        let times: Vec<f64> = parts.iter().map(|part| part.time).collect();
+        let service = match flow {
+            Flow::Loop { .. } => services[0],
+            _ => fold(flow, &services, Fold::Longest),
         };
-        Block { flow, parts, service, time }
+        Block { parts, layout, service, time: fold(flow, &times, how) }
     }
 
     /// Shares the time from `start` to `end` out, and appends each step's deadline to `ends`. Each part
     /// gets its service time, and slack in proportion to its mean time. Where there is no slack, the
     /// service times are shrunk alike.
     fn unfold(&self, start: f64, end: f64, ends: &mut Vec<f64>) {
-        let timeline = match self.flow {
-            Flow::Step(_) => return ends.push(end),
-            Flow::Sequence(parts) => Timeline::chain(0..parts.len()),
-            Flow::Dag(tasks) => Timeline::of_tasks(tasks),
-            _ => return self.parts.iter().for_each(|part| part.unfold(start, end, ends)),
+        let timeline = match &self.layout {
+            Layout::Step => return ends.push(end),
+            Layout::Along(timeline) => timeline,
+            Layout::SideBySide => {
+                for part in &self.parts {
+                    part.unfold(start, end, ends);
+                }
+                return;
+            }
         };
-        let (slack, shrink) = (
-            (end - start - self.service).max(0.0),
-            if self.service > end - start { (end - start) / self.service } else { 1.0 },
-        );
+        let slack = (end - start - self.service).max(0.0);
+        let shrink = if self.service > end - start { (end - start) / self.service } else { 1.0 };
         let places = timeline
             .paths(|part| self.parts[part].service)
             .into_iter()

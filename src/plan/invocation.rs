@@ -10,6 +10,7 @@ use crate::model::{
     Activity, Delay, Hedge, Invoke, Method, Model, Planning, PolicySettings, Strategy, Workflow,
     limits,
 };
+use crate::policy::needs::{self, Need};
 use crate::policy::{Invocation, Policy, Schedule};
 
 #[derive(Clone, Copy)]
@@ -86,6 +87,21 @@ impl Planner<'_> {
         workflow.target.is_some()
             && (self.is_uniform(workflow)
                 || plannings.any(|planning| planning.method == Method::Direct))
+    }
+
+    /// Why `workflow` cannot be planned as its settings ask, if it cannot.
+    pub fn refusal(&self, workflow: &Workflow) -> Option<String> {
+        let is_planned = workflow.target.is_some()
+            && (self.is_uniform(workflow)
+                || (0..workflow.steps().len()).any(|step| self.planning(workflow, step).is_some()));
+        if !is_planned {
+            return None;
+        }
+        let reason = needs::declined(needs::of_workflow(self.model, workflow), Need::FLAT)?;
+        Some(format!(
+            "the planners cannot handle {reason}, which workflow `{}` has; give a `schedule`, or a `hedge` with a `delay`",
+            workflow.name
+        ))
     }
 
     fn is_uniform(&self, workflow: &Workflow) -> bool {

@@ -7,6 +7,7 @@ use crate::analysis::loads;
 use crate::engine::Time;
 use crate::model::{Change, Model, Workflow};
 use crate::policy::Policy;
+use crate::policy::needs::{self, Need, Needs};
 use crate::sim::{Options, Outcome, Simulator, Tally};
 use crate::stats::{Estimate, Ratio};
 
@@ -52,6 +53,9 @@ impl Trial {
     }
 }
 
+/// What short trials can show: anything that stays as it is.
+const SUPPORTED: Needs = enumset::enum_set_difference!(Need::FLAT, Need::CHANGING);
+
 /// What the trials of `workflow` are too short to show, if anything.
 pub(super) fn unmodelled(
     model: &Model,
@@ -69,11 +73,10 @@ pub(super) fn unmodelled(
     let slow = workflow.is_endless()
         && queueing.max(filling) * visits > 0.05 * VISITS / f64::from(trial::RUNS);
     let sandboxed = model.services_of(workflow).any(|service| service.sandbox.is_some());
-    let reasons = [
-        (model.changes(), "faults, or services that change"),
-        (slow || sandboxed && workflow.is_endless(), "a state that takes long to build up"),
-    ];
-    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    let builds_up = slow || sandboxed && workflow.is_endless();
+    let workflows = 0..model.workflows.len();
+    let needs = workflows.map(|index| needs::under_policy(model, policy, index)).sum();
+    needs::declined(needs, SUPPORTED).or(builds_up.then_some("a state that takes long to build up"))
 }
 
 /// `model` with each service slowed by the mean wait that its calls met.

@@ -197,6 +197,9 @@ pub fn plan_with(
         Some((if split { margin::aim_within(model, workflow, budget) } else { budget }, budget))
     };
     let planner = invocation::Planner { model, whole, settings, binding: None, seed, cache };
+    if let Some(reason) = model.workflows.iter().find_map(|workflow| planner.refusal(workflow)) {
+        return Err(Error { policy: settings.name.clone(), reason });
+    }
     let invoke = |idle: &Model, aim: &dyn Fn(&Workflow) -> Option<Aim>| {
         let mut policy = base_policy(model, settings);
         let plan = |(workflow, binding): (&Workflow, &Option<Binding>)| {

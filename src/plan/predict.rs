@@ -5,8 +5,10 @@ use super::{StepPlan, WorkflowPlan};
 use crate::analysis::{Candidates, chance_within, reach};
 use crate::engine::Time;
 use crate::model::{Distribution, Model, Workflow};
+use crate::policy::needs::{self, Need, Needs};
 use crate::policy::{Invocation, Policy, Schedule};
 use crate::stats::Histogram;
+use enumset::enum_set;
 use serde::Serialize;
 
 /// A workflow's figures, from formulas or from a planner's trials. See [`Caveats`].
@@ -41,17 +43,23 @@ pub struct Caveats {
     pub changes: bool,
 }
 
+/// What the formulas for independent calls that never wait support.
+const SUPPORTED: Needs =
+    enum_set!(Need::ROUTING | Need::LongRoutes | Need::TIMES | Need::SCHEDULING | Need::Failures);
+/// What ties the calls of a visit together.
+const REACTIONS: Needs = enum_set!(Need::Errors | Need::Persistence | Need::CLIENT_RULES);
+
 impl Caveats {
     pub(super) fn of(model: &Model, workflow: &Workflow) -> Caveats {
+        let needs = needs::of_workflow(model, workflow);
         let services = || model.services_of(workflow);
         let cycles = services().any(|service| matches!(service.time, Distribution::Cycle(_)));
         Caveats {
             dependent: model.samples_jointly(workflow)
                 || cycles && services().nth(1).is_some()
-                || errs_or_persists(model, workflow),
-            waits: services().any(|service| service.pool.is_some()),
-            changes: !model.disruptions.is_empty()
-                || services().any(|service| !service.changes.is_empty()),
+                || !needs.is_disjoint(REACTIONS),
+            waits: needs.contains(Need::Waiting),
+            changes: !needs.is_disjoint(Need::CHANGING),
         }
     }
 }
@@ -64,32 +72,21 @@ pub(super) fn unmodelled(
     index: usize,
     caveats: Caveats,
 ) -> Option<&'static str> {
-    let workflow = &model.workflows[index];
-    let reasons = [
-        (caveats.waits, "waiting for servers"),
-        (caveats.changes, "faults, or services that change"),
-        (
-            policy.in_flight.is_some() && !workflow.arrivals.is_alone(),
-            "a cap on instances in flight",
-        ),
-        (policy.deadlines[index].is_some(), "escalation"),
-        (
-            caveats.dependent && reacts(model, workflow, policy),
-            "errors, persistence or a client's rules",
-        ),
-    ];
-    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    let mut supported = SUPPORTED;
+    if !caveats.dependent {
+        supported |= REACTIONS;
+    }
+    if model.workflows[index].arrivals.is_alone() {
+        supported |= Need::Cap;
+    }
+    needs::declined(needs::under_policy(model, policy, index), supported)
 }
 
 /// Whether errors, persistence or a client's rules tie the calls of a visit together.
 pub(super) fn reacts(model: &Model, workflow: &Workflow, policy: &Policy) -> bool {
-    workflow.steps().iter().any(|&activity| policy.rules(activity).is_some())
-        || errs_or_persists(model, workflow)
-}
-
-fn errs_or_persists(model: &Model, workflow: &Workflow) -> bool {
-    workflow.steps().iter().any(|&activity| model.activities[activity].persistence > Some(0.0))
-        || model.services_of(workflow).any(|service| service.can_err())
+    let clients =
+        workflow.steps().iter().map(|&activity| needs::of_client(policy.client(activity)));
+    !(needs::of_workflow(model, workflow) | clients.sum::<Needs>()).is_disjoint(REACTIONS)
 }
 
 /// The chance of being on time under each step's `schedule`, and whether it is a lower bound.
@@ -98,6 +95,9 @@ fn on_time<'a>(
     workflow: &Workflow,
     step: impl Fn(usize) -> (&'a Candidates, &'a Schedule),
 ) -> Option<(f64, bool)> {
+    if needs::of_flow(workflow.flow()).contains(Need::LongRoutes) {
+        return None;
+    }
     // A convolution for every replication would take longer than all the rest.
     let deadline =
         workflow.deadline.filter(|_| !model.is_generated() || workflow.steps().len() == 1)?;

@@ -113,14 +113,8 @@ impl Planner<'_> {
     /// does if each reaches the target's root by the expected number of visits. Loops take half of
     /// the miss budget, for running more rounds than they have time for.
     fn share_out(&self, workflow: &Workflow, deadline: Time, target: f64) -> Shares {
-        let (visits, mut loops) = (workflow.flow().visits(), 0.0);
-        workflow.flow().traffic(1.0, &mut |flow, entries| {
-            loops += if matches!(flow, Flow::Loop { repeat, .. } if *repeat > 0.0) {
-                entries
-            } else {
-                0.0
-            }
-        });
+        let visits = workflow.flow().visits();
+        let loops = loops_entered(workflow.flow());
         let plannings =
             || (0..workflow.steps().len()).filter_map(|step| self.planning(workflow, step));
         let per_activity = plannings().all(|planning| planning.per_activity);
@@ -289,4 +283,19 @@ impl Planner<'_> {
         }
         windows
     }
+}
+
+/// How many loops an instance is expected to enter.
+fn loops_entered(flow: &Flow) -> f64 {
+    let mut loops = 0.0;
+    flow.traffic(1.0, &mut |flow, entries| match flow {
+        Flow::Loop { repeat, .. } if *repeat > 0.0 => loops += entries,
+        Flow::Routes(routes) => {
+            for stage in routes.stages().iter().filter(|stage| stage.repeat > 0.0) {
+                loops += entries * routes.exits(stage).iter().map(|(times, _)| times).sum::<f64>();
+            }
+        }
+        _ => {}
+    });
+    loops
 }

@@ -80,7 +80,7 @@ impl Allotment {
         if matches!(slack, Slack::Equal | Slack::Flexibility) {
             ends.resize(due.len(), Vec::new());
         } else {
-            loop_ends(workflow.flow(), &due, &mut ends);
+            loop_ends(&workflow.flow().outline(), &due, &mut ends);
         }
         let (mut allotment, mut nominal) =
             (Allotment { terms: Vec::new(), by_load: slack == Slack::Load }, Vec::new());

@@ -37,20 +37,19 @@ impl From<&Serving> for PoolPolicy {
                         margin: margin + tick,
                     })
                 }),
-                AdmissionRule::Queue(most) => Arc::new(move || {
-                    Box::new(move |_: &Job, pool: &dyn PoolView| {
-                        pool.present() < pool.servers() as usize + most as usize
-                    })
-                }),
-                AdmissionRule::Expired => return None,
+                AdmissionRule::Queue(_) | AdmissionRule::Expired => return None,
             })
         };
-        let drops_expired = admission.contains(&AdmissionRule::Expired);
+        let queue_limits = admission.iter().filter_map(|rule| match *rule {
+            AdmissionRule::Queue(most) => Some(most),
+            _ => None,
+        });
         PoolPolicy {
             ranking,
             sharing: *sharing,
             admission: admission.iter().filter_map(maker).collect(),
-            drops_expired,
+            queue_limit: queue_limits.min(),
+            drops_expired: admission.contains(&AdmissionRule::Expired),
         }
     }
 }

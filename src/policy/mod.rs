@@ -2,6 +2,7 @@
 
 mod admission;
 mod deadlines;
+pub(crate) mod needs;
 mod schedule;
 mod serving;
 
@@ -84,6 +85,11 @@ impl Policy {
     /// Whether any workflow can be escalated.
     pub fn escalates(&self) -> bool {
         self.deadlines.iter().any(Option::is_some)
+    }
+
+    /// The rules under which `activity` is called, which may be none.
+    pub fn client(&self, activity: usize) -> &Client {
+        self.clients.get(activity).unwrap_or(&Client::PLAIN)
     }
 
     /// The rules of `activity`, if it has any.

@@ -18,7 +18,10 @@ pub struct Attempt {
 /// The first reply ends the visit. Of two at one instant, the earlier in the schedule wins. Calls
 /// with the same offset start together.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Schedule(Vec<Attempt>, bool);
+pub struct Schedule {
+    attempts: Vec<Attempt>,
+    repeats: bool,
+}
 
 impl Schedule {
     /// A schedule of `attempts` in any order, less those that never start. A candidate may
@@ -29,14 +32,23 @@ impl Schedule {
         attempts.sort_by_key(|attempt| (attempt.offset, attempt.candidate));
         let mut candidates: Vec<_> = attempts.iter().map(|attempt| attempt.candidate).collect();
         candidates.sort_unstable();
-        Schedule(attempts, candidates.windows(2).any(|pair| pair[0] == pair[1]))
+        Schedule { attempts, repeats: candidates.windows(2).any(|pair| pair[0] == pair[1]) }
+    }
+
+    /// Whether it calls some candidate more than once.
+    #[inline]
+    pub fn repeats(&self) -> bool {
+        self.repeats
     }
 
     /// How many attempts before number `index` go to the same candidate.
     #[inline]
-    pub fn repeat(&self, index: usize) -> u32 {
-        let earlier = self.0[..if self.1 { index } else { 0 }].iter();
-        earlier.filter(|other| other.candidate == self.0[index].candidate).count() as u32
+    pub fn earlier_calls(&self, index: usize) -> u32 {
+        if !self.repeats {
+            return 0;
+        }
+        let candidate = self.attempts[index].candidate;
+        self.attempts[..index].iter().filter(|other| other.candidate == candidate).count() as u32
     }
 
     /// Each candidate at its offset, without time-outs. [`Time::NEVER`] leaves one out.
@@ -67,12 +79,12 @@ impl Schedule {
     /// The calls, earliest first.
     #[inline]
     pub fn attempts(&self) -> &[Attempt] {
-        &self.0
+        &self.attempts
     }
 
     /// The candidate, if the schedule is one call that starts at once and has no time-out.
     pub fn single(&self) -> Option<usize> {
-        match self.0[..] {
+        match self.attempts[..] {
             [Attempt { candidate, offset: Time::ZERO, timeout: Time::NEVER }] => Some(candidate),
             _ => None,
         }

@@ -73,16 +73,15 @@ pub struct PoolPolicy {
     pub ranking: Option<Arc<dyn Ranking>>,
     /// When a call has to give its server up.
     pub sharing: Sharing,
-    /// Rules that must all admit a call; at most [`PoolPolicy::RULES`].
+    /// Rules that must all admit a call.
     pub admission: Vec<AdmissionMaker>,
+    /// The most calls that may wait. One more is rejected.
+    pub queue_limit: Option<u32>,
     /// Whether a call is rejected if its deadline has passed when its turn comes.
     pub drops_expired: bool,
 }
 
 impl PoolPolicy {
-    /// The most admission rules of a pool.
-    pub const RULES: usize = 4;
-
     /// Whether it is FIFO, with everyone admitted.
     pub fn is_plain(&self) -> bool {
         self.ranking.is_none() && self.sharing == Sharing::ToCompletion && !self.turns_away()
@@ -90,6 +89,6 @@ impl PoolPolicy {
 
     /// Whether it can turn calls away.
     pub fn turns_away(&self) -> bool {
-        self.drops_expired || !self.admission.is_empty()
+        self.drops_expired || self.queue_limit.is_some() || !self.admission.is_empty()
     }
 }

@@ -1,7 +1,7 @@
 //! A workflow as boxes and arrows, from top to bottom.
 
 use super::text::percent;
-use crate::model::{Flow, Task};
+use crate::model::{Flow, Routes, Task};
 use maud::{Markup, html};
 
 /// Larger flows are not drawn.
@@ -47,10 +47,50 @@ fn columns(flow: &Flow) -> f64 {
     match flow {
         Flow::Step(_) => 1.0,
         Flow::Sequence(_) => parts.fold(0.4, f64::max),
-        Flow::And(_) | Flow::Xor(_) => parts.sum::<f64>().max(0.4),
+        Flow::And(_) | Flow::Xor(_) | Flow::Any(_) => parts.sum::<f64>().max(0.4),
         Flow::Loop { .. } => parts.sum::<f64>() + 0.4,
         Flow::Dag(tasks) => layers(tasks).1.into_iter().fold(0.4, f64::max),
+        Flow::Routes(routes) => parts.fold(0.4, f64::max) + 2.0 * LANE * lanes(routes).count as f64,
     }
+}
+
+/// The ways of `routes` that do not lead straight down run beside the states, in lanes of this width.
+const LANE: f64 = 0.22;
+
+/// A way from one state to another. The index after the last state stands for the end.
+struct Way {
+    from: usize,
+    to: usize,
+    chance: f64,
+    /// Its lane, from 1; 0 if it leads straight down.
+    lane: usize,
+}
+
+struct Lanes {
+    ways: Vec<Way>,
+    /// The most lanes on either side.
+    count: usize,
+}
+
+/// Ways back run on the right, and ways on on the left. Short ones take the inner lanes.
+fn lanes(routes: &Routes) -> Lanes {
+    let end = routes.states().len();
+    let mut ways = Vec::new();
+    for (from, state) in routes.states().iter().enumerate() {
+        for &(chance, to) in &state.next {
+            ways.push(Way { from, to: to.unwrap_or(end), chance, lane: 0 });
+        }
+    }
+    ways.sort_by_key(|way| way.from.abs_diff(way.to));
+    // By side and by state, the outermost lane that passes it.
+    let mut taken = [vec![0; end + 1], vec![0; end + 1]];
+    for way in ways.iter_mut().filter(|way| way.to != way.from + 1) {
+        let passed = way.from.min(way.to)..=way.from.max(way.to);
+        let taken = &mut taken[usize::from(way.to <= way.from)][passed];
+        way.lane = taken.iter().max().map_or(1, |outermost| outermost + 1);
+        taken.fill(way.lane);
+    }
+    Lanes { count: ways.iter().map(|way| way.lane).max().unwrap_or(0), ways }
 }
 
 impl Drawing {
@@ -59,6 +99,44 @@ impl Drawing {
         self.arrows
             .extend(from.iter().map(|&from| (from, self.nodes.len() - 1, label.into(), None)));
         self.nodes.len() - 1
+    }
+
+    /// Draws the states one below the other, each between a point of entry and its choice of a way on.
+    fn draw_routes(
+        &mut self,
+        routes: &Routes,
+        (x, mut y): (f64, f64),
+        from: Vec<usize>,
+        label: &str,
+    ) -> (Vec<usize>, f64) {
+        let mut entries = Vec::new();
+        let mut exits = Vec::new();
+        for state in routes.states() {
+            let entry = self.node(Shape::Gateway(""), x, y - 0.2, &[], "");
+            let (ends, bottom) = self.draw(&state.flow, (x, y + 0.45), vec![entry], "");
+            let sign = if state.next.len() > 1 { "×" } else { "" };
+            entries.push(entry);
+            exits.push(self.node(Shape::Gateway(sign), x, bottom - 0.25, &ends, ""));
+            y = bottom + 0.5;
+        }
+        let end = self.node(Shape::Gateway(""), x, y - 0.2, &[], "");
+        entries.push(end);
+        for node in from {
+            self.arrows.push((node, entries[0], label.into(), None));
+        }
+        let widest = routes.states().iter().map(|state| columns(&state.flow)).fold(0.4, f64::max);
+        for way in lanes(routes).ways {
+            let side = if way.to <= way.from { 1.0 } else { -1.0 };
+            let column = x + side * (widest / 2.0 + LANE * (way.lane as f64 - 0.5));
+            let text = if way.chance < 1.0 { percent(way.chance) } else { String::new() };
+            self.arrows.push((
+                exits[way.from],
+                entries[way.to],
+                text,
+                (way.lane > 0).then_some(column),
+            ));
+        }
+        (vec![end], y + 0.5)
     }
 
     /// Draws `flow` about column `x` from row `y` on, entered `from` some nodes by an arrow with a `label`.
@@ -80,8 +158,13 @@ impl Drawing {
                     self.draw(part, (x, y), from, if index == 0 { label } else { "" })
                 })
             }
-            Flow::And(_) | Flow::Xor(_) => {
-                let shape = Shape::Gateway(if let Flow::And(_) = flow { "+" } else { "×" });
+            Flow::Routes(routes) => self.draw_routes(routes, (x, y), from, label),
+            Flow::And(_) | Flow::Xor(_) | Flow::Any(_) => {
+                let shape = Shape::Gateway(match flow {
+                    Flow::And(_) => "+",
+                    Flow::Any(_) => "o",
+                    _ => "×",
+                });
                 let (split, mut left, mut ends, mut bottom) = (
                     self.node(shape, x, y - 0.15, &from, label),
                     x - columns(flow) / 2.0,
@@ -89,7 +172,7 @@ impl Drawing {
                     y + 0.8,
                 );
                 for (index, part) in flow.parts().into_iter().enumerate() {
-                    let chance = if let Flow::Xor(branches) = flow {
+                    let chance = if let Flow::Xor(branches) | Flow::Any(branches) = flow {
                         percent(branches[index].0)
                     } else {
                         String::new()
@@ -179,8 +262,10 @@ pub(super) fn diagram(flow: &Flow, label: impl Fn(usize) -> Label) -> Markup {
             @for (from, to, text, round) in &drawing.arrows {
                 @let (((x1, y1), below), ((x2, y2), above)) = (place(*from), place(*to));
                 @if let Some(side) = round.map(|x| pixel(x, 0.0).0) {
-                    path d={ "M" (x1 + below) " " (y1) "H" (side) "V" (y2) "H" (x2 + above) "m6 -4l-6 4l6 4" } {}
-                    text.small x=(side - 12.0) y=(y1 + 14.0) { (text) }
+                    @let out = (side - x1).signum();
+                    @let head = if out > 0.0 { "m6 -4l-6 4l6 4" } else { "m-6 -4l6 4l-6 4" };
+                    path d={ "M" (x1 + out * below) " " (y1) "H" (side) "V" (y2) "H" (x2 + out * above) (head) } {}
+                    text.small x=(side - out * 16.0) y=(y1 + if y2 < y1 { 14.0 } else { -5.0 }) { (text) }
                 } @else {
                     @let (start, end) = (y1 + below, y2 - above);
                     @let bend = end - (end - start).min(60.0) / 2.0;

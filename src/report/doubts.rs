@@ -55,7 +55,7 @@ pub(super) fn notes(experiment: &Experiment, policy: &PolicyResult) -> Vec<Strin
         ));
     }
     if policy.overflowed {
-        let limit = grouped(limits::IN_FLIGHT as u64);
+        let limit = grouped(limits::BACKLOG as u64);
         notes.push(format!("Runs were cut at the limit of {limit} instances or calls in flight"));
     }
     for judged in &policy.judgements {

@@ -107,6 +107,10 @@ impl<'a> Field<'a> {
         self.node.as_text() == Some(word)
     }
 
+    pub fn is_table(self) -> bool {
+        self.node.entries().is_some()
+    }
+
     /// Whether it is `false`.
     pub fn is_off(self) -> bool {
         matches!(self.node.value, Value::Bool(false))

@@ -4,7 +4,7 @@ use super::field::Field;
 use super::node::Value;
 use super::parts::Parts;
 use super::problem::unknown;
-use crate::model::{Activity, Flow, Generator, Task, limits};
+use crate::model::{Activity, Flow, Generator, Routes, Task, limits};
 use indexmap::IndexMap;
 
 pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Flow> {
@@ -29,7 +29,7 @@ pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
         "xor" => block.list(|branch| with_chance(branch, "p")).map(Flow::Xor),
         "loop" => with_chance(block, "repeat")
             .map(|(repeat, body)| Flow::Loop { body: Box::new(body), repeat }),
-        "any" => any(block, block.list(|branch| with_chance(branch, "p"))?),
+        "any" => block.list(|branch| with_chance(branch, "p")).map(Flow::Any),
         "and" => block.list(|part| read(part, parts)).map(Flow::And),
         "dag" => dag(block, parts),
         "routes" => super::routes::read(block, parts),
@@ -106,35 +106,6 @@ fn random(block: Field, parts: &mut Parts) -> Option<Flow> {
     Some(Flow::Sequence(activities.map(Flow::Step).collect()))
 }
 
-/// Each branch with its own probability, given that at least one is taken. That is a choice of the
-/// first branch to be taken, beside which each later one is taken or not.
-fn any(block: Field, branches: Vec<(f64, Flow)>) -> Option<Flow> {
-    let some = 1.0 - branches.iter().map(|(p, _)| 1.0 - p).product::<f64>();
-    let steps: usize = branches.iter().map(|(_, flow)| flow.visits().len() + 1).sum();
-    if some <= 0.0 || steps * branches.len() > limits::STEPS {
-        return block
-            .refuse("needs a branch with a `p` above 0, and at most 200,000 branches times steps");
-    }
-    let mut none = 1.0;
-    let choices = branches.iter().enumerate().map(|(index, (p, first))| {
-        let maybe = |(p, flow): &(f64, Flow)| {
-            Flow::Xor(vec![(*p, flow.clone()), (1.0 - p, Flow::Sequence(Vec::new()))])
-        };
-        let chance = none;
-        none *= 1.0 - p;
-        (
-            chance * p / some,
-            Flow::And(
-                [first.clone()]
-                    .into_iter()
-                    .chain(branches[index + 1..].iter().map(maybe))
-                    .collect(),
-            ),
-        )
-    });
-    Some(Flow::Xor(choices.collect()))
-}
-
 /// Puts a visit to `message` before every step but those that an instance begins with. `first` says
 /// whether no step can have come before `flow`; returns the same for what follows it.
 pub(super) fn delay_messages(flow: &mut Flow, message: usize, first: bool) -> bool {
@@ -147,7 +118,8 @@ pub(super) fn delay_messages(flow: &mut Flow, message: usize, first: bool) -> bo
         }
         Flow::Sequence(parts) => parts.iter_mut().fold(first, |first, part| each(part, first)),
         Flow::And(parts) => parts.iter_mut().fold(first, |all, part| each(part, first) && all),
-        Flow::Xor(branches) => {
+        Flow::Routes(routes) => delay_messages_of_states(routes, message, first),
+        Flow::Xor(branches) | Flow::Any(branches) => {
             branches.iter_mut().fold(first, |all, (_, part)| each(part, first) && all)
         }
         // A loop sends its first step a message from its last, so that step is sent one every time.
@@ -156,4 +128,23 @@ pub(super) fn delay_messages(flow: &mut Flow, message: usize, first: bool) -> bo
             .iter_mut()
             .fold(first, |all, task| each(&mut task.flow, first && task.after.is_empty()) && all),
     }
+}
+
+fn delay_messages_of_states(routes: &mut Routes, message: usize, first: bool) -> bool {
+    let ways: Vec<_> = routes.states().iter().map(|state| state.next.clone()).collect();
+    let mut is_first = vec![first; ways.len()];
+    for stage in routes.stages().iter().filter(|stage| stage.repeat > 0.0) {
+        is_first[stage.states.clone()].fill(false);
+    }
+    let mut ends_first = first;
+    for (index, flow) in routes.flows_mut().enumerate() {
+        let still_first = delay_messages(flow, message, is_first[index]);
+        for &(_, to) in &ways[index] {
+            match to {
+                Some(to) => is_first[to] &= still_first,
+                None => ends_first &= still_first,
+            }
+        }
+    }
+    ends_first
 }

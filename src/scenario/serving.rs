@@ -17,9 +17,6 @@ pub(super) fn apply(table: &Table, serving: &mut Serving) -> Option<u64> {
         field.items(|field| rule(field, &mut in_flight))
     };
     serving.admission = rules?.into_iter().flatten().collect();
-    if serving.admission.len() > 4 {
-        field.fail_here("a pool can have at most 4 admission rules");
-    }
     in_flight
 }
 

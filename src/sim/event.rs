@@ -1,74 +1,74 @@
-//! What is on the calendar.
+//! What is on the calendar, and in which order at one instant.
 
-use super::call::Waiter;
-use crate::engine::{Handle, Time};
+use crate::engine::{Handle, Time, When};
 
-pub(super) enum Event {
-    /// A call's work ends.
-    Completion(Handle),
-    /// The call of a visit that makes only one reaches its pool.
-    Entry(Handle),
-    /// A token that has run ahead reaches a pool.
-    Turn(Waiter),
-    /// A visit's next calls are due.
+/// No index: the end of a list, or of a flow.
+pub const NONE: u32 = u32::MAX;
+
+/// One branch of a scope, at a step. It is one word, so that an [`Event`] is two.
+#[derive(Clone, Copy)]
+pub struct Token(u64);
+
+impl Token {
+    #[inline(always)]
+    pub fn new(scope: u32, step: u32) -> Token {
+        Token(u64::from(step) << 32 | u64::from(scope))
+    }
+
+    #[inline(always)]
+    pub fn scope(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline(always)]
+    pub fn step(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+/// An event is never taken off the calendar. Whoever handles it checks that it still stands.
+///
+/// It is two whole words, because the processor stalls on a wide copy of narrow fields that were just
+/// written.
+#[derive(Clone, Copy)]
+pub enum Event {
+    /// This visit's next calls are due.
     Launch(Handle),
-    /// A visit stops waiting for one of its attempts.
-    Timeout(Handle, u32),
-    /// The timer that the instance in this slot had set for this time.
-    Deadline(u32, Time),
-    /// The timer that this station's job had set, with the low bits of its time.
-    Job(u32, Handle, u32),
-    /// This station's tick.
-    Tick(u32),
+    /// The timer that a pool has set for this call: for the end of its work, or of its quantum.
+    Work(Handle),
+    /// This call's caller stops waiting for it.
+    Timeout(Handle),
+    /// This scope's timer for the deadlines of its visits.
+    Deadline(Handle),
+    /// A token that has run ahead reaches a pool.
+    Turn(Token),
+    /// This pool's scheduler ticks.
+    Tick(usize),
     /// An instance of this workflow arrives.
-    Arrival(u32),
+    Arrival(usize),
     /// A bin of the census ends.
     Census,
 }
 
-/// An event as two whole words, because the processor stalls on a wide copy of narrow fields that
-/// were just written.
+/// The classes of event, in the order in which they are handled at one instant.
 #[derive(Clone, Copy)]
-pub(super) struct Packed {
-    subject: u64,
-    /// The kind, and above it a number.
-    code: u64,
+pub enum Class {
+    Completion,
+    Deadline,
+    Timeout,
+    /// A call's start, hedges and retries included, or an instance's.
+    Arrival,
+    /// A scheduler's tick, or the end of a quantum.
+    Tick,
 }
 
-impl Event {
-    #[inline(always)]
-    pub fn pack(self) -> Packed {
-        let (subject, kind, number) = match self {
-            Event::Completion(call) => (call.to_bits(), 0, 0),
-            Event::Entry(call) => (call.to_bits(), 1, 0),
-            Event::Launch(visit) => (visit.to_bits(), 2, 0),
-            Event::Timeout(visit, attempt) => (visit.to_bits(), 3, attempt),
-            Event::Deadline(slot, time) => (time.0, 4, slot),
-            Event::Arrival(workflow) => (0, 5, workflow),
-            Event::Tick(station) => (0, 6, station),
-            Event::Turn(Waiter { instance, step }) => (instance.into(), 7, step),
-            Event::Census => (0, 8, 0),
-            Event::Job(station, job, bits) => (job.to_bits(), 9 + u64::from(station), bits),
-        };
-        Packed { subject, code: u64::from(number) << 32 | kind }
-    }
-}
+impl Class {
+    /// The bits that are left for ranks within a class.
+    pub const RANK_BITS: u32 = 61;
 
-impl Packed {
+    /// The place in the calendar of this class's event for the subject with `rank`.
     #[inline(always)]
-    pub fn unpack(self) -> Event {
-        let (handle, number) = (Handle::from_bits(self.subject), (self.code >> 32) as u32);
-        match self.code as u32 {
-            0 => Event::Completion(handle),
-            1 => Event::Entry(handle),
-            2 => Event::Launch(handle),
-            3 => Event::Timeout(handle, number),
-            4 => Event::Deadline(number, Time(self.subject)),
-            5 => Event::Arrival(number),
-            6 => Event::Tick(number),
-            7 => Event::Turn(Waiter { instance: self.subject as u32, step: number }),
-            8 => Event::Census,
-            kind => Event::Job(kind - 9, handle, number),
-        }
+    pub fn at(self, time: Time, rank: u64) -> When {
+        When::new(time, (self as u64) << Class::RANK_BITS | rank)
     }
 }

@@ -61,7 +61,7 @@ impl Place {
             return Some(Line { pool, rank: 0 });
         };
         let allowed = workflow.deadline.unwrap_or(Time::NEVER);
-        let estimate = service.estimate.unwrap_or_else(|| Time::from_secs(service.time.mean()));
+        let estimate = service.estimate_or_mean();
         let rank_at = |arrival: Time| {
             ranking.rank(&Job {
                 class: 0,
@@ -89,10 +89,10 @@ pub struct Census {
     pub bins: u32,
 }
 
-/// The default is the run that [`super::Options`] alone describe.
+/// The default is the run that [`crate::sim::Options`] alone describe.
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
-    /// By workflow, in place of [`super::Options::warmup`] and [`super::Options::sustain_load`].
+    /// By workflow, in place of [`crate::sim::Options::warmup`] and [`crate::sim::Options::sustain_load`].
     pub periods: Vec<Period>,
     /// The lines whose backlog grows without bound, in rising order. An instance that needs a reply
     /// from one is judged as late, as it would be in the long run.
@@ -102,6 +102,6 @@ pub struct Setup {
     /// Whether closed-loop clients think before their first instance, as they do where there is a warm-up.
     /// All starting at once is a burst, which the long run does not have.
     pub clients_think_first: bool,
-    /// If set, [`super::Tally::backlog`] is filled.
+    /// If set, [`crate::sim::Tally::backlog`] is filled.
     pub census: Option<Census>,
 }

@@ -100,6 +100,7 @@ impl<'a> Contest<'a> {
         settings: Settings<'a>,
     ) -> Result<Self, Error> {
         experiment.validate().map_err(Error::Invalid)?;
+        settings.check_names(experiment)?;
         // The pilots see every policy, so that leaving one out does not change the others' results.
         let piloted = !settings.plan_only && course::needs_all_policies(experiment);
         let model = experiment.model.generate(experiment.seed, 0);

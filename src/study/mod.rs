@@ -52,6 +52,9 @@ pub enum Error {
     /// The experiment is not valid.
     #[error("{}", .0.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))]
     Invalid(Vec<Fault>),
+    /// [`Settings::custom`] or [`Settings::only`] names a policy that the experiment does not have.
+    #[error("{0}")]
+    UnknownPolicy(String),
     /// A policy could not be planned.
     #[error(transparent)]
     Planning(#[from] plan::Error),
@@ -87,6 +90,18 @@ pub struct Settings<'a> {
 }
 
 impl Settings<'_> {
+    /// A misspelt name would leave a policy as it was, or run none.
+    fn check_names(&self, experiment: &Experiment) -> Result<(), Error> {
+        let known = experiment.policies.iter().map(|policy| policy.name.as_str());
+        let customised = self.custom.iter().map(|(name, _)| *name);
+        for name in customised.chain(self.only.iter().map(String::as_str)) {
+            if !known.clone().any(|own| own == name) {
+                return Err(Error::UnknownPolicy(crate::scenario::unknown("policy", name, known)));
+            }
+        }
+        Ok(())
+    }
+
     /// Whether `policy` is among those to run.
     pub fn includes(&self, policy: &PolicySettings) -> bool {
         self.only.is_empty() || self.only.contains(&policy.name)

@@ -1,6 +1,6 @@
 //! Deadline allocation and escalation.
 
-use crate::properties::config;
+use crate::random_models::config;
 use crate::random_models::flow;
 use crate::support::*;
 use proptest::prelude::*;

@@ -1,7 +1,7 @@
 //! Readers get valid files with pieces cut, repeated and replaced, and must answer without a panic.
 
 use crate::importing::bpmn;
-use crate::properties::config;
+use crate::random_models::config;
 use crate::support::*;
 use proptest::prelude::*;
 use slackline::data::{Latencies, Missing, Reading, Registry, Requests, Sampling, Trace};

@@ -1,6 +1,6 @@
 //! The figures of pools, services and activities cover one period, without fill or drain.
 
-use crate::properties::config;
+use crate::random_models::config;
 use crate::support::*;
 use proptest::prelude::*;
 use slackline::stats::Verdict;

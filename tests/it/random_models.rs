@@ -1,9 +1,36 @@
 //! Random valid scenarios. Times are small whole numbers, so that many events fall on one instant.
 
 use proptest::prelude::*;
+use std::sync::OnceLock;
 
 const SERVICES: usize = 5;
 const ACTIVITIES: usize = 3;
+
+/// So many seeded cases, unless `PROPTEST_CASES` asks for others.
+pub fn config(cases: u32) -> ProptestConfig {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// A synthetic log with times, callers, slow spells, errors and refusals. Returns its path.
+fn log() -> &'static str {
+    static PATH: OnceLock<String> = OnceLock::new();
+    PATH.get_or_init(|| {
+        let mut text = String::from("timestamp,latency_ms,status,caller\n");
+        for row in 0..600u64 {
+            let latency = if row / 40 % 4 == 0 { 3_000 } else { 500 * (1 + row % 3) };
+            let status = [200, 200, 200, 503, 200, 200, 200, 200, 404, 200, 200][row as usize % 11];
+            text += &format!("{},{latency},{status},c{}\n", 1_700_000_000_000 + row * 250, row % 2);
+        }
+        // Tests that run side by side each put the same bytes in place whole.
+        let path = std::env::temp_dir().join("slackline-random-models.csv");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        file.persist(&path).unwrap();
+        path.display().to_string()
+    })
+}
 
 /// `@` follows every time, for a test to put a unit there.
 fn time(random: bool) -> BoxedStrategy<String> {
@@ -28,14 +55,30 @@ fn service(random: bool) -> impl Strategy<Value = String> {
             ", servers = 1",
             ", servers = 3",
             ", servers = 1, waiting_room = 1",
+            ", servers = 1, waiting_room = 0",
             ", pool = 'shared'",
         ][..],
     );
     let failure = prop::sample::select(
         &["0", "0", "0", "0.2", "0.1, error = { chance = 0.3, after = '1@' }"][..],
     );
-    (time(random), servers, failure).prop_map(|(time, servers, failure)| {
-        format!("{{ time = {time}{servers}, failure = {failure} }}")
+    let extras = [
+        ", changes = [{ at = '7@', scale = 2 }, { at = '15@', time = '1@' }]",
+        ", changes = [{ at = '9@', failure = 0.5 }]",
+        ", sandbox = { start = '1@', keep_alive = '3@' }",
+        ", sandbox = { start = { samples = ['0@', '2@'] }, cold_time = '2@', keep_alive = '2@' }",
+    ];
+    let extra = prop_oneof![6 => Just(""), 1 => prop::sample::select(extras.to_vec())];
+    let traces = [
+        "{ trace = 'joint/0' }",
+        "{ trace = 'joint/1' }",
+        "{ trace = 'apart/0' }",
+        "{ trace = 'log' }",
+    ];
+    let trace = prop::sample::select(traces.to_vec()).prop_map(String::from);
+    let time = prop_oneof![12 => time(random), u32::from(random) => trace];
+    (time, servers, failure, extra).prop_map(|(time, servers, failure, extra)| {
+        format!("{{ time = {time}{servers}, failure = {failure}{extra} }}")
     })
 }
 
@@ -49,6 +92,12 @@ pub fn flow(names: Vec<String>, dags: bool) -> impl Strategy<Value = String> {
             2 => parts().prop_map(|parts| format!("{{ and = [{parts}] }}")),
             1 => (part.clone(), part.clone()).prop_map(|(a, b)| format!("{{ xor = [{{ p = 0.3, flow = {a} }}, {{ p = 0.7, flow = {b} }}] }}")),
             1 => part.clone().prop_map(|body| format!("{{ loop = {{ flow = {body}, repeat = 0.4 }} }}")),
+            u32::from(dags) => [part.clone(), part.clone()].prop_map(|[a, b]| format!(
+                "{{ any = [{{ p = 0.4, flow = {a} }}, {{ p = 0.5, flow = {b} }}] }}"
+            )),
+            u32::from(dags) => [part.clone(), part.clone(), part.clone()].prop_map(|[a, b, c]| format!(
+                "{{ routes = {{ a = {{ flow = {a}, next = [{{ p = 0.5, to = 'c' }}, {{ p = 0.5, to = 'b' }}] }}, b = {{ flow = {b}, next = [{{ p = 0.2, to = 'b' }}, {{ p = 0.5, to = 'c' }}, {{ p = 0.3 }}] }}, c = {{ flow = {c}, next = [{{ p = 0.3, to = 'b' }}, {{ p = 0.7 }}] }} }} }}"
+            )),
             u32::from(dags) => [part.clone(), part.clone()].prop_map(|[a, b]| format!(
                 "{{ routes = {{ a = {{ flow = {a}, next = [{{ p = 0.5, to = 'b' }}, {{ p = 0.5 }}] }}, b = {{ flow = {b}, next = [{{ p = 0.4, to = 'a' }}, {{ p = 0.6 }}] }} }} }}"
             )),
@@ -78,7 +127,7 @@ fn workflow(random: bool) -> impl Strategy<Value = String> {
     )
 }
 
-fn policy() -> impl Strategy<Value = String> {
+fn policy(random: bool) -> impl Strategy<Value = String> {
     let invoke = prop_oneof![
         3 => Just("'first'".to_owned()),
         1 => Just("'parallel'".to_owned()),
@@ -91,14 +140,18 @@ fn policy() -> impl Strategy<Value = String> {
         8 => Just(String::new()),
         1 => prop::sample::select(&["deadline", "start", "end"][..]).prop_map(|when| format!(", deadlines = 'ud', escalate = '{when}'")),
         1 => Just(", deadlines = { given = { a0 = '2@', a1 = '4@' } }, slack = 'none'".to_owned()),
+        u32::from(random) => prop::sample::select(&["tsl", "plo"][..]).prop_map(|slack| format!(", deadlines = 'ed', slack = '{slack}'")),
     ];
-    let disciplines = [
+    let mut disciplines = vec![
+        "'fifo'",
         "'edf'",
         "{ sledge = { tick = '2@' } }",
         "{ round_robin = { quantum = '1@' } }",
         "'sjf'",
         "{ priority = { preempt = true } }",
     ];
+    // Shares of a server are not whole units.
+    disciplines.extend(random.then_some("'processor_sharing'"));
     let rules = [
         "false",
         "false",
@@ -107,15 +160,16 @@ fn policy() -> impl Strategy<Value = String> {
         "'look_ahead'",
         "{ in_flight = 3 }",
     ];
-    let serving =
-        (prop::sample::select(disciplines.to_vec()), prop::sample::select(rules.to_vec()));
-    let serving = prop_oneof![3 => Just(String::new()), 1 => serving.prop_map(|(discipline, rule)| format!(", discipline = {discipline}, admission = {rule}"))];
+    let serving = (prop::sample::select(disciplines), prop::sample::select(rules.to_vec()));
+    let serving = prop_oneof![2 => Just(String::new()), 1 => serving.prop_map(|(discipline, rule)| format!(", discipline = {discipline}, admission = {rule}"))];
     let rules = [
         ", replicas = 'random'",
+        ", timeout = '1@', retry = { count = 2, backoff = '1@', max_backoff = '3@' }",
+        ", retry = 1, budget = { ratio = 0.5, burst = 1 }",
         ", replicas = 'least_loaded', timeout = '2@', retry = 2",
         ", replicas = 'round_robin', retry = { count = 3, backoff = '1@' }, budget = { ratio = 0.2, burst = 2 }",
     ];
-    let client = prop_oneof![3 => Just(""), 1 => prop::sample::select(rules.to_vec())];
+    let client = prop_oneof![2 => Just(""), 1 => prop::sample::select(rules.to_vec())];
     (invoke, losers, deadlines, serving, client).prop_map(
         |(invoke, losers, deadlines, serving, client)| {
             format!("{{ invoke = {invoke}, losers = '{losers}'{deadlines}{serving}{client} }}")
@@ -131,10 +185,15 @@ pub fn scenario(random: bool) -> impl Strategy<Value = String> {
         vec(service(random), SERVICES),
         vec(activity, ACTIVITIES),
         vec(workflow(random), 1..3),
-        policy(),
+        policy(random),
     );
-    (parts, 0..1000, prop::sample::select(&[0, 0, 6][..])).prop_map(
-        |((services, activities, workflows, policy), seed, warmup)| {
+    let faults = ["stall = 's0'", "slow = 's0', factor = 3", "surge = 'struck', factor = 2"];
+    let fault = prop::option::weighted(
+        if random { 0.2 } else { 1e-9 },
+        prop::sample::select(faults.to_vec()),
+    );
+    (parts, 0..1000, prop::sample::select(&[0, 0, 6][..]), fault).prop_map(
+        |((services, activities, workflows, policy), seed, warmup, fault)| {
             let mut lines = vec![format!(
                 "seed = {seed}\nreplications = 2\nwarmup = '{warmup}@'\npools.shared.servers = 2"
             )];
@@ -163,6 +222,19 @@ pub fn scenario(random: bool) -> impl Strategy<Value = String> {
                     .enumerate()
                     .map(|(index, workflow)| format!("workflows.w{index} = {workflow}")),
             );
+            if services.iter().any(|service| service.contains("trace")) {
+                let synthetic = "synthetic = { users = 4, services = 2, slices = 4 }";
+                lines.push(format!("data.joint = {{ {synthetic} }}"));
+                lines.push(format!("data.apart = {{ {synthetic}, sampling = 'independent' }}"));
+                lines.push(format!("data.log.path = {:?}", log()));
+            }
+            // A stall needs a discipline that never interrupts a call.
+            let interrupts = ["edf", "sledge", "round_robin = ", "preempt", "processor"];
+            let can_stall = !interrupts.iter().any(|word| policy.contains(word));
+            if let Some(fault) = fault.filter(|fault| can_stall || !fault.starts_with("stall")) {
+                lines.push(format!("faults = [{{ {fault}, from = '6@', to = '11@' }}]"));
+                lines.push("workflows.struck = { flow = 's0', arrivals.every = '3@', instances = 20, priority = 1 }".into());
+            }
             lines.push(format!("policies.p = {}", policy.replacen('{', &own, 1)));
             lines.join("\n")
         },

@@ -91,6 +91,7 @@ fn aggregate(flow: &Flow, step: &dyn Fn(usize) -> [f64; 3]) -> [f64; 3] {
             }
             [ends.into_iter().fold(0.0, f64::max), all[1], all[2]]
         }
+        _ => unreachable!("random flows have no other block"),
     }
 }
 

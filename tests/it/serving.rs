@@ -1,6 +1,6 @@
 //! Disciplines, admission rules and sandboxes.
 
-use crate::properties::config;
+use crate::random_models::config;
 use crate::support::*;
 use proptest::prelude::*;
 use slackline::sim::{Ended, Outcome};

@@ -1,6 +1,6 @@
 //! The formulas and the planners of invocation.
 
-use crate::properties::config;
+use crate::random_models::config;
 use crate::random_models::flow;
 use crate::support::*;
 use proptest::prelude::*;

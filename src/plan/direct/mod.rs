@@ -306,9 +306,9 @@ fn unpriced<T>(Tried { plan: (plan, _), miss, cost }: Tried<(T, f64)>) -> Tried<
 /// How often the induction goes through the innermost loop's body.
 fn rounds(flow: &Flow) -> f64 {
     let inner = flow.parts().into_iter().map(rounds).fold(1.0, f64::max);
-    if let Flow::Loop { repeat, .. } = flow {
-        inner * (1e-8f64.ln() / repeat.ln()).max(1.0)
-    } else {
-        inner
+    match flow {
+        Flow::Loop { repeat, .. } => inner * (1e-8f64.ln() / repeat.ln()).max(1.0),
+        Flow::Routes(routes) => inner * routes.passages() as f64 / routes.states().len() as f64,
+        _ => inner,
     }
 }

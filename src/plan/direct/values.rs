@@ -1,7 +1,7 @@
 //! Backward induction over a flow and the time left.
 
 use super::stage::{NEGLIGIBLE, Outlook};
-use crate::model::{Flow, Task};
+use crate::model::{Flow, Routes, Task, chances_to_be_first};
 use multiversion::multiversion;
 use rayon::prelude::*;
 
@@ -81,6 +81,15 @@ impl Value {
         self
     }
 
+    fn zeroed(&self) -> Value {
+        Value(self.0.iter().map(|row| vec![0.0; row.len()]).collect())
+    }
+
+    /// With a `share` of `other` added.
+    fn plus(self, share: f64, other: &Value) -> Value {
+        self.combine(other, |_, sum, own| sum + share as f32 * own)
+    }
+
     /// Branches that run side by side. Their miss is between the highest and the sum of theirs; this
     /// is an estimate, and simulation corrects it.
     fn beside(self, other: &Value) -> Value {
@@ -141,14 +150,15 @@ impl<'a> Induction<'a> {
                 side_by_side(parts.iter().map(|part| self.before(part, next.clone())).collect())
                     .unwrap_or(next)
             }
-            Flow::Xor(branches) => branches.iter().fold(
-                next.clone().combine(&next, |_, _, _| 0.0),
-                |sum, (p, branch)| {
-                    sum.combine(&self.before(branch, next.clone()), |_, sum, own| {
-                        sum + *p as f32 * own
-                    })
-                },
-            ),
+            Flow::Xor(branches) => {
+                let mut sum = next.zeroed();
+                for (chance, branch) in branches {
+                    sum = sum.plus(*chance, &self.before(branch, next.clone()));
+                }
+                sum
+            }
+            Flow::Any(branches) => self.before_any(branches, &next),
+            Flow::Routes(routes) => self.before_routes(routes, &next),
             Flow::Loop { body, repeat } => {
                 // The rounds beyond these are too unlikely to matter.
                 let (mut start, repeat) = (next.clone(), *repeat as f32);
@@ -176,6 +186,41 @@ impl<'a> Induction<'a> {
                 side_by_side(first.filter_map(|(start, _)| start).collect()).unwrap_or(next)
             }
         }
+    }
+
+    /// An `any` is a choice of the first branch to be taken, beside which each later one is taken or not.
+    fn before_any(&mut self, branches: &[(f64, Flow)], next: &Value) -> Value {
+        let mut sum = next.zeroed();
+        let mut later: Option<Value> = None;
+        for ((chance, branch), first) in branches.iter().zip(chances_to_be_first(branches)).rev() {
+            let taken = self.before(branch, next.clone());
+            let mut maybe = next.zeroed().plus(*chance, &taken).plus(1.0 - chance, next);
+            let mut with_later = taken;
+            if let Some(later) = &later {
+                with_later = with_later.beside(later);
+                maybe = maybe.beside(later);
+            }
+            sum = sum.plus(first, &with_later);
+            later = Some(maybe);
+        }
+        sum
+    }
+
+    fn before_routes(&mut self, routes: &Routes, next: &Value) -> Value {
+        let mut starts = vec![next.clone(); routes.states().len()];
+        for stage in routes.stages().iter().rev() {
+            for _ in 0..stage.rounds {
+                for index in stage.states.clone().rev() {
+                    let state = &routes.states()[index];
+                    let mut after = next.zeroed();
+                    for &(chance, to) in &state.next {
+                        after = after.plus(chance, to.map_or(next, |to| &starts[to]));
+                    }
+                    starts[index] = self.before(&state.flow, after);
+                }
+            }
+        }
+        starts.swap_remove(0)
     }
 
     fn visit(&mut self, step: usize, next: &Value) -> Value {

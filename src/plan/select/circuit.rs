@@ -1,6 +1,6 @@
 //! One quality of a workflow, as a formula in the qualities of its tasks.
 
-use crate::model::{Flow, Task};
+use crate::model::{Flow, Routes, Task, chances_to_be_first};
 use std::collections::BTreeMap;
 
 /// Each operand is a value's index with its weight; in a product, its exponent.
@@ -104,8 +104,15 @@ impl Circuit {
                 let mixed = mixed.collect();
                 vec![(self.gate(Op::Sum, mixed), 1.0)]
             }
-            (Flow::Xor(branches), _) => {
-                parts.zip(branches).flat_map(|(branch, (p, _))| weighted(branch, *p)).collect()
+            (Flow::Routes(routes), Quality::Reliability) => {
+                self.reliability_of(routes, parts.collect())
+            }
+            (Flow::Any(branches), Quality::Reliability | Quality::Time) => {
+                self.any(branches, parts.collect(), quality)
+            }
+            (Flow::Xor(_) | Flow::Any(_) | Flow::Routes(_), _) => {
+                let entered = parts.zip(flow.entries_of_parts());
+                entered.flat_map(|(part, entries)| weighted(part, entries)).collect()
             }
             (Flow::And(_), Quality::Time) => {
                 let ends: Vec<usize> = parts.map(|part| self.value(Op::Sum, part)).collect();
@@ -120,8 +127,50 @@ impl Circuit {
                 let last = ends.into_iter().zip(Task::successors(tasks));
                 self.latest(last.filter(|(_, next)| next.is_empty()).map(|(end, _)| end))
             }
-            _ => parts.flatten().collect(),
+            (Flow::Sequence(_) | Flow::And(_) | Flow::Dag(_), _) => parts.flatten().collect(),
         }
+    }
+
+    /// The time or the reliability of an `any` whose branches come to `parts`. It is a choice of the
+    /// first branch to be taken, beside which each later one is taken or not.
+    fn any(&mut self, branches: &[(f64, Flow)], parts: Vec<Terms>, quality: Quality) -> Terms {
+        let (in_turn, side_by_side) = match quality {
+            Quality::Reliability => (Op::Product, Op::Product),
+            _ => (Op::Sum, Op::Max),
+        };
+        let nothing = self.gate(in_turn, Vec::new());
+        let mut later = nothing;
+        let mut choices = Vec::new();
+        let chances = branches.iter().map(|(chance, _)| *chance).zip(chances_to_be_first(branches));
+        for (part, (chance, first)) in parts.into_iter().zip(chances).rev() {
+            let taken = self.value(in_turn, part);
+            choices.push((self.gate(side_by_side, vec![(taken, 1.0), (later, 1.0)]), first));
+            let maybe = self.gate(Op::Sum, vec![(taken, chance), (nothing, 1.0 - chance)]);
+            later = self.gate(side_by_side, vec![(maybe, 1.0), (later, 1.0)]);
+        }
+        vec![(self.gate(Op::Sum, choices), 1.0)]
+    }
+
+    /// The reliability of `routes` whose states come to `parts`. The states of a loop count by their
+    /// expected visits, as the body of a `loop` does.
+    fn reliability_of(&mut self, routes: &Routes, parts: Vec<Terms>) -> Terms {
+        let certain = self.gate(Op::Product, Vec::new());
+        let mut from_state = vec![certain; parts.len()];
+        for stage in routes.stages().iter().rev() {
+            let exits = routes.exits(stage);
+            let entries = exits.iter().map(|(times, _)| times).sum::<f64>().max(f64::MIN_POSITIVE);
+            let onward = |&(times, to): &(f64, Option<usize>)| {
+                (to.map_or(certain, |to| from_state[to]), times / entries)
+            };
+            let mut terms = vec![(self.value(Op::Sum, exits.iter().map(onward).collect()), 1.0)];
+            for state in stage.states.clone() {
+                let visits = routes.visits()[state] / entries;
+                terms.extend(parts[state].iter().map(|&(value, power)| (value, power * visits)));
+            }
+            let whole = self.gate(Op::Product, terms);
+            from_state[stage.states.clone()].fill(whole);
+        }
+        vec![(from_state[0], 1.0)]
     }
 
     /// The work of one evaluation.

@@ -12,6 +12,7 @@ mod searches;
 use crate::analysis::replies;
 use crate::engine::Key;
 use crate::model::{Model, Qos, Selecting, Selector, Workflow, limits};
+use crate::policy::needs::{self, Need};
 use indexmap::IndexSet;
 use problem::Problem;
 use rayon::prelude::*;
@@ -49,6 +50,13 @@ fn pose(
     workflow: &Workflow,
     settings: &Selecting,
 ) -> Result<(Problem, Vec<usize>), String> {
+    let supported = Need::FLAT | Need::LongRoutes;
+    if let Some(reason) = needs::declined(needs::of_workflow(model, workflow), supported) {
+        return Err(format!(
+            "`select` cannot handle {reason}, which workflow `{}` has",
+            workflow.name
+        ));
+    }
     let mut activities = IndexSet::new();
     let task_of: Vec<usize> =
         workflow.steps().iter().map(|&activity| activities.insert_full(activity).0).collect();

@@ -112,7 +112,7 @@ fn probe(
         .map(|&line| (line, depth(pilot, line, seen).max(4.0 * memory.peaks[&line])))
         .collect();
     let total: f64 = depths.iter().map(|(_, depth)| depth).sum();
-    let fits = (0.4 * limits::IN_FLIGHT as f64 / total).min(1.0);
+    let fits = (0.4 * limits::BACKLOG as f64 / total).min(1.0);
     if depths.is_empty() || fits < 1.0 / DEPTH {
         return Ok(Vec::new());
     }

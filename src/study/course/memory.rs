@@ -108,7 +108,7 @@ pub(super) fn measure(pilot: &mut Pilot, mut effort: f64) -> Result<Memory, sim:
             memory.unstable.extend(line.filter(|line| loads[line.pool].can_overload()));
             let bins = cut.backlog.first().map_or(0, |backlog| backlog.calls.len());
             let lasted = length.secs() * (bins + 1) as f64 / f64::from(BINS);
-            memory.growth = limits::IN_FLIGHT as f64 / lasted;
+            memory.growth = limits::BACKLOG as f64 / lasted;
             break;
         }
         pilot.learn(&empty[0], length)?;
@@ -180,7 +180,7 @@ fn settling_times(
         let queue = (peak - f64::from(pilot.model.pools[line.pool].servers)).max(0.0);
         peak + 2.0 * queue + 4.0
     };
-    let room = (limits::IN_FLIGHT as f64 - memory.peaks.values().sum::<f64>()) / 2.0;
+    let room = (limits::BACKLOG as f64 - memory.peaks.values().sum::<f64>()) / 2.0;
     let fits = (room / stable().map(|(_, line)| wanted(line)).sum::<f64>()).clamp(0.0, 1.0);
     let ballast =
         stable().flat_map(|(_, line)| pilot.ballast(*line, fits * wanted(line), &empty[0]));

@@ -147,7 +147,7 @@ impl Group<'_> {
             ..Times::default()
         };
         // The backlog of an unstable run stays well below the limit on calls in flight.
-        let flood = 0.4 * limits::IN_FLIGHT as f64 / one.growth;
+        let flood = 0.4 * limits::BACKLOG as f64 / one.growth;
         times.warmup = times.warmup.min(Time::from_secs(flood / 4.0));
         times.cool_down = times.cool_down.min(times.warmup);
         if !self.has_free() {
