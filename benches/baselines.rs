@@ -4,7 +4,7 @@
 //! The rival's setting is chosen with the later records in view, which favours it. Ours has no setting.
 
 use rand::seq::{SliceRandom, index::sample};
-use slackline::engine::Key;
+use slackline::internals::Key;
 use slackline::scenario::{Overrides, Scenario};
 use slackline::study::{self, Settings};
 use std::fmt::Write;

@@ -45,13 +45,32 @@
 //! # Ok::<(), study::Error>(())
 //! ```
 //!
-//! # Layers
-//! Each module uses only those before it: [`engine`], [`stats`], [`model`], [`policy`],
-//! [`analysis`], [`sim`], [`plan`], [`data`], [`scenario`], [`study`], [`report`], [`cli`].
+//! # What is public
+//! | Module | Has |
+//! |---|---|
+//! | [`scenario`] | TOML files, to experiments |
+//! | [`model`] | what is simulated, as plain data |
+//! | [`policy`] | run-time decisions, and the traits for one's own |
+//! | [`plan`] | from a policy's settings to those decisions |
+//! | [`sim`] | single replications |
+//! | [`study`] | comparisons and sweeps, with intervals and verdicts |
+//! | [`report`] | their tables and files |
+//! | [`engine`], [`stats`] | time, and estimates with their intervals |
+//!
+//! Later releases will add fields and variants. Begin a struct from its `new` or its `Default`, as the
+//! examples do, and give a `match` a last arm for the rest.
+//!
+//! # Features
+//! Both are on by default. `charts` draws SVG and PNG and writes the HTML report, and `cli` is the
+//! `slackline` command.
 
-pub mod analysis;
-pub mod cli;
-pub mod data;
+// Much of `data` and `report` serves the command alone.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod analysis;
+#[cfg(feature = "cli")]
+mod cli;
+mod data;
 pub mod engine;
 pub mod model;
 pub mod plan;
@@ -61,3 +80,18 @@ pub mod scenario;
 pub mod sim;
 pub mod stats;
 pub mod study;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::main as command;
+
+/// What the crate's own tests and benchmarks need besides. Any release may change it.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::analysis::Candidates;
+    pub use crate::data::{
+        Criteria, Latencies, Missing, Profile, Reading, Registry, Requests, Sampling, Synth,
+        Timeout, Trace, TraceSummary, read_text,
+    };
+    pub use crate::engine::random::{Key, Stream, exponential};
+}

@@ -1,5 +1,5 @@
 //! The `slackline` command.
 
 fn main() -> std::process::ExitCode {
-    slackline::cli::main()
+    slackline::command()
 }

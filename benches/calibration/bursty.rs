@@ -3,7 +3,7 @@
 
 use rand::{Rng, RngExt};
 use rand_distr::{Exp1, StandardNormal};
-use slackline::engine::Key;
+use slackline::internals::Key;
 use std::fmt::Write;
 use std::ops::Range;
 use std::process::Command;

@@ -1,8 +1,8 @@
 //! Every command, planner and reader, at a usual size and at ten times that.
 
 use rand::RngExt;
-use slackline::data::{Latencies, Registry, Requests, Synth, Trace};
-use slackline::engine::Key;
+use slackline::internals::Key;
+use slackline::internals::{Latencies, Registry, Requests, Synth, Trace};
 use slackline::scenario::{Overrides, Scenario, import};
 use slackline::study::{self, Settings};
 use std::path::Path;

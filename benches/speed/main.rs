@@ -5,7 +5,7 @@ mod odem;
 mod odem_calendar;
 
 use odem::Network;
-use slackline::data::{Synth, Trace};
+use slackline::internals::{Synth, Trace};
 use slackline::scenario::{Overrides, Scenario};
 use slackline::study::{self, PolicyResult, Settings};
 use std::cell::Cell;
@@ -91,6 +91,41 @@ fn queues() {
         println!(
             "{name:9} {peer:6.2} s {command:7.2}x {threads:11.2}x {ahead:7.2}x {calendar:13.2}x"
         );
+    }
+}
+
+/// One server at load 0.85, with a time-out, a retry and a queue limit that all fire. Its calls are set
+/// against the customers of a plain M/M/1 queue in odem-rs.
+fn rules() {
+    println!("limit by        timed out  rejected  retries  against odem-rs");
+    for (name, room, rule) in
+        [("waiting_room", ", waiting_room = 10", ""), ("admission", "", ", admission.queue = 10")]
+    {
+        let text = format!(
+            "services.s = {{ time.exponential.mean = 1, servers = 1{room} }}
+             workflows.w = {{ flow = 's', arrivals.poisson = 0.8, deadline = 30, instances = 500_000 }}
+             policies.p = {{ timeout = 12, retry = {{ count = 1, backoff = 1 }}{rule} }}"
+        );
+        let scenario = Scenario::parse(&text, Path::new("rules.toml"), &Overrides::default())
+            .expect("it is valid");
+        let experiment = &scenario.points[0].experiment;
+        let result =
+            study::compare(experiment, Settings::default()).expect("it runs").policies.remove(0);
+        let figure = |scope, metric| result.get(scope, metric).expect("it is measured").value;
+        assert!((figure("pool:s", "utilization") - 0.85).abs() < 0.02);
+        let calls = figure("service:s", "calls");
+        let customers = calls as u64 * u64::from(experiment.replications);
+        let network = Network { rate: 0.9, stations: 1, side_by_side: false };
+        let [peer, own] = race(
+            15,
+            [&|| assert!(odem::mean_latency(network, customers) > 9.0), &|| {
+                library(&scenario, Settings::default())
+            }],
+        );
+        let timed_out = 100.0 * figure("service:s", "surplus_replies") / calls;
+        let rejected = 100.0 * figure("pool:s", "rejected") / calls;
+        let retries = 100.0 * (1.0 - figure("workflow:w", "arrived") / calls);
+        println!("{name:14} {timed_out:9.1}% {rejected:8.1}% {retries:7.1}% {:15.2}x", peer / own);
     }
 }
 
@@ -292,8 +327,9 @@ fn loading() {
 fn main() {
     let wanted: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let sections: [(&str, fn()); 7] = [
+    let sections: [(&str, fn()); 8] = [
         ("queues", queues),
+        ("rules", rules),
         ("peers", peers),
         ("breadth", breadth::breadth),
         ("replay", replay),

@@ -5,7 +5,7 @@
 use odem_rs::core::ops::waker;
 use odem_rs::prelude::*;
 use rand::RngExt;
-use slackline::engine::{Key, Stream, exponential};
+use slackline::internals::{Key, Stream, exponential};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::task::Waker;

@@ -10,12 +10,12 @@ mod schedule;
 mod tail;
 mod timeline;
 
-pub use completion::{Completion, Waiting, chance_on_grid, chance_within, leverage};
+pub use completion::{chance_on_grid, chance_within, leverage};
 pub use later::later_bounds;
 pub use law::{Law, replies, round_tick};
-pub use load::{Load, loads};
-pub use network::{Calls, Fold, Network, Station, distances, erlang_c, fold, mean_time};
+pub use load::loads;
+pub use network::{Calls, Fold, Network, Station, distances, fold, mean_time};
 pub use reach::reach;
-pub use schedule::{Candidate, Candidates, Expected};
+pub use schedule::{Candidates, Expected};
 pub use tail::Work;
 pub use timeline::{Span, Timeline};

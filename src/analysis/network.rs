@@ -55,7 +55,7 @@ struct Class {
 }
 
 /// The chance that an arrival has to wait at an M/M/c queue with `offered` erlangs.
-pub fn erlang_c(servers: u32, offered: f64) -> f64 {
+fn erlang_c(servers: u32, offered: f64) -> f64 {
     let mut blocked = 1.0;
     for count in (1..=servers).map(f64::from) {
         blocked = offered * blocked / (count + offered * blocked);

@@ -1,4 +1,4 @@
-//! The command line.
+//! The arguments that commands share, and those of the simpler commands.
 
 use crate::data::{Reading, Synth, parse_duration, parse_share};
 use crate::engine::Time;
@@ -6,86 +6,8 @@ use crate::plan::Target;
 use crate::report::file_name;
 use crate::study::Shard;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Subcommand};
 use std::path::PathBuf;
-
-/// Which policy gets a workflow of services done by its deadline, how surely, and at what cost?
-#[derive(Parser)]
-#[command(
-    name = "slackline",
-    version,
-    after_help = "\
-Examples:
-  slackline new && slackline run hedging.toml
-  slackline hedge results.jtl --deadline 300ms --target 99.9% --export grpc
-  slackline new queue && slackline sweep queue.toml --vary lambda=0.1:0.9:0.1"
-)]
-pub(super) struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub(super) enum Command {
-    /// Simulate every policy of a scenario, over its `[sweep]` if it has one
-    #[command(
-        after_help = "Example:\n  slackline run order.toml --set services.db.servers=2 --precision 1%"
-    )]
-    Run(RunArgs),
-    /// Simulate a scenario over a grid of values
-    #[command(after_help = "Example:\n  slackline sweep queue.toml --vary lambda=0.1:0.9:0.1")]
-    Sweep {
-        /// A key and its values: a,b,c or FROM:TO:STEP, with its end. Repeat it for a grid
-        #[arg(long, value_name = "KEY=VALUES", required = true)]
-        vary: Vec<String>,
-        #[command(flatten)]
-        run: RunArgs,
-    },
-    /// Plan every policy and predict its figures, without simulating
-    #[command(after_help = "Example:\n  slackline plan hedging.toml --policy planned")]
-    Plan {
-        /// The scenario, a TOML file
-        file: PathBuf,
-        #[command(flatten)]
-        study: StudyArgs,
-    },
-    /// Find the cheapest hedging for a file of measured latencies, and configure a client
-    Hedge(super::hedge::HedgeArgs),
-    /// Write a policy as a client's configuration, and simulate what the client will do
-    Export(super::export::ExportArgs),
-    /// Turn a WfFormat, Pegasus DAX or BPMN file into a scenario
-    Import(super::import::ImportArgs),
-    /// Run the papers' figures and judge their claims
-    #[command(after_help = "Example:\n  slackline reproduce son")]
-    Reproduce(ReproduceArgs),
-    /// List every problem of a scenario, and show each pool's load
-    #[command(after_help = "Example:\n  slackline check order.toml")]
-    Check(CheckArgs),
-    /// Chart a metric from summary.csv or timing.csv
-    #[command(
-        after_help = "Example:\n  slackline plot results/queue --x lambda --y latency_p99 --log-y"
-    )]
-    Plot(PlotArgs),
-    /// Rank the services of a registry by how well they match a request
-    Match(super::matching::MatchArgs),
-    /// Write a commented scenario to start from
-    #[command(after_help = "Example:\n  slackline new workflow --out order.toml")]
-    New(NewArgs),
-    /// Describe a trace, or make a synthetic one
-    #[command(subcommand)]
-    Data(DataCommand),
-    /// Join the shards of a run
-    Merge(super::merge::MergeArgs),
-    /// Print a JSON Schema of scenario files, for editors
-    #[command(after_help = "Example:\n  slackline schema > scenario.schema.json")]
-    Schema,
-    /// Print a shell's completions
-    #[command(after_help = "Example:\n  source <(slackline completions bash)")]
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
-}
 
 #[derive(Args)]
 pub(super) struct CheckArgs {
@@ -218,16 +140,6 @@ pub(super) struct PlotArgs {
     pub title: Option<String>,
     /// A folder, or a file name that ends in .svg or .png [default: beside the CSV file]
     #[arg(long, value_name = "PATH")]
-    pub out: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub(super) struct NewArgs {
-    /// What to start from
-    #[arg(value_enum, default_value = "hedging")]
-    pub template: super::new::Template,
-    /// The file to write, or - for standard output [default: TEMPLATE.toml]
-    #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }
 

@@ -1,7 +1,7 @@
 //! `data inspect` and `data synth`.
 
 use super::args::DataCommand;
-use super::{Failure, say};
+use super::console::{Failure, say};
 use crate::data::{Latencies, Reading, Synth, Timeout, Trace, TraceSummary};
 use crate::report::{latency_table, printable, trace_table, write_file};
 use flate2::Compression;

@@ -1,8 +1,8 @@
 //! `export`: a policy as a client's configuration, simulated as the client will follow it.
 
 use super::args::{ClientArgs, StudyArgs};
+use super::console::{Failure, say};
 use super::job::{Job, announce, in_pool, simulate};
-use super::{Failure, say};
 use crate::model::Invoke;
 use crate::plan::Target;
 use crate::report::{Folder, Report, configuration};

@@ -1,8 +1,8 @@
 //! `hedge`: from a file of latencies to a client's configuration, by way of a scenario.
 
 use super::args::{ClientArgs, ReadingArgs};
+use super::console::{Failure, say};
 use super::job::{announce, simulate};
-use super::{Failure, say};
 use crate::data::{Latencies, LatencySummary, parse_duration, parse_share};
 use crate::engine::Time;
 use crate::plan::Target;
@@ -173,7 +173,7 @@ pub(super) fn hedge(args: &HedgeArgs) -> Result<ExitCode, Failure> {
     if args.target == 0.0 || args.deadline == Time::ZERO {
         return Err("--deadline and --target must be above zero".into());
     } else if let Some(path) = &args.scenario {
-        super::require_new(path, "--scenario")?;
+        super::console::require_new(path, "--scenario")?;
     }
     let latencies = Arc::new(Latencies::read(&args.latencies, &args.reading.reading())?);
     let label = args.label(&latencies)?;

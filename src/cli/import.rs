@@ -1,6 +1,6 @@
 //! `import`.
 
-use super::{Failure, say, warn};
+use super::console::{Failure, say, warn};
 use crate::report::{file_name, write_file};
 use crate::scenario::{self, Overrides, Scenario};
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ pub(super) fn import(args: &ImportArgs) -> Result<(), Failure> {
     let path = args.out.clone().unwrap_or_else(|| format!("{name}.toml").into());
     let printed = path == Path::new("-");
     if !printed {
-        super::require_new(&path, "--out")?;
+        super::console::require_new(&path, "--out")?;
     }
     let imported = scenario::import(&args.file)?;
     Scenario::parse(&imported.text, &path, &Overrides::default())?;

@@ -1,7 +1,8 @@
 //! What `run`, `sweep`, `plan`, `reproduce` and `merge` share: from a request to its units and results.
 
 use super::args::{ScaleArgs, StudyArgs};
-use super::{Failure, reproduce, say, warn};
+use super::console::{Failure, say, warn};
+use super::papers;
 use crate::data::read_text;
 use crate::report::{BUILD, Folder, Units, VERSION, Written, printable};
 use crate::scenario::{self, Overrides, Scenario, unknown};
@@ -68,7 +69,7 @@ impl Job {
                 &Overrides { set: self.set.clone(), vary: vary.clone(), full: false },
             )?],
             Source::Papers { name, data, full } => {
-                reproduce::load(name.as_deref(), data.as_deref(), *full, &self.set)?
+                papers::load(name.as_deref(), data.as_deref(), *full, &self.set)?
             }
         };
         let known: IndexSet<&str> = scenarios

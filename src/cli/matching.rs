@@ -1,6 +1,6 @@
 //! `match`.
 
-use super::{Failure, say, warn};
+use super::console::{Failure, say, warn};
 use crate::data::{Criteria, Degree, Profile, Registry, parse_share};
 use crate::report::match_table;
 use crate::scenario::unknown;

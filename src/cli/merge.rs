@@ -1,8 +1,9 @@
 //! `merge`: joins shards into the results of one run.
 
 use super::args::OutputArgs;
+use super::console::{Failure, warn};
 use super::job::{Job, Source, UNITS, in_pool};
-use super::{Failure, reproduce, run, warn};
+use super::{reproduce, run};
 use crate::data::digest;
 use crate::report::{BUILD, Folder, Units};
 use crate::study::{Settings, Shard};

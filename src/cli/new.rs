@@ -1,9 +1,18 @@
 //! `new`.
 
-use super::args::NewArgs;
-use super::{Failure, say};
+use super::console::{Failure, say};
 use crate::report::write_file;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub(super) struct NewArgs {
+    /// What to start from
+    #[arg(value_enum, default_value = "hedging")]
+    pub template: Template,
+    /// The file to write, or - for standard output [default: TEMPLATE.toml]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Template {
@@ -29,7 +38,7 @@ pub(super) fn new(args: &NewArgs) -> Result<(), Failure> {
     if path == Path::new("-") {
         say(text);
     } else {
-        super::require_new(path, "--out")?;
+        super::console::require_new(path, "--out")?;
         write_file(path, |file| file.write_all(text.as_bytes()))?;
         say(format_args!("Wrote {0}. Run it with: slackline run {0}\n", path.display()));
     }

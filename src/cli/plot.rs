@@ -1,7 +1,7 @@
 //! `plot`.
 
 use super::args::PlotArgs;
-use super::{Failure, say};
+use super::console::{Failure, say};
 use crate::model::{ChartSettings, Selection};
 use crate::report::{chart_of, file_name, read_frame, write_file};
 use serde_json::Value;

@@ -1,8 +1,8 @@
 //! `run`, `sweep`, `plan` and `check`.
 
 use super::args::{CheckArgs, OutputArgs, RunArgs, StudyArgs};
+use super::console::{Failure, say, warn};
 use super::job::{Job, announce, in_pool, simulate};
-use super::{Failure, say, warn};
 use crate::model::{Point, PolicySettings};
 use crate::plan::plan;
 use crate::report::{ClaimRow, Folder, Report, load_table};

@@ -18,9 +18,9 @@ mod wsdream;
 pub(crate) mod xml;
 
 pub use arrivals::{Request, RequestColumns, Requests};
-pub use latency::{Latencies, LatencyFormat, LatencySummary, Reading, Taken};
+pub use latency::{Latencies, LatencySummary, Reading};
 pub use registry::{Criteria, Degree, Match, Ontology, Profile, Registry};
-pub use replay::{Missing, Replay, Sampling, Timeout};
+pub use replay::{Missing, Sampling, Timeout};
 pub(crate) use source::head;
 pub use source::{digest, read_text};
 pub use summary::{ServiceSummary, TraceSummary};

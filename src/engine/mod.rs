@@ -1,11 +1,11 @@
-//! The kernel: time, the event calendar and keyed random streams. It knows nothing of workflows.
+//! Time, and within the crate the event calendar and keyed random streams. It knows nothing of workflows.
 
 mod calendar;
-mod random;
+pub(crate) mod random;
 mod slab;
 mod time;
 
-pub use calendar::{Calendar, When};
-pub use random::{Chance, Key, Stream, below, exponential};
-pub use slab::{Handle, Slab};
+pub(crate) use calendar::{Calendar, When};
+pub(crate) use random::{Chance, Key, Stream, below, exponential};
+pub(crate) use slab::{Handle, Slab};
 pub use time::Time;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 /// An arrival process. Its times count from the workflow's `start`.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Arrivals {
     /// Each instance runs alone, from time zero, on an empty system.
     Alone,

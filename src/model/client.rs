@@ -13,6 +13,7 @@ pub struct Hedge {
 
 /// The gap between a visit's calls.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Delay {
     /// This long.
     Fixed(Time),
@@ -25,6 +26,7 @@ pub enum Delay {
 /// Which of an activity's services a call goes to. Except under the last two, a visit repeats one only
 /// when it has called all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Replicas {
     /// As its schedule says.
     #[default]

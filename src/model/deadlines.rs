@@ -34,6 +34,7 @@ impl DeadlineSettings {
 
 /// The ways to fix deadlines in advance. All count from the instance's start.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub enum Allocation {
     /// UD: the workflow's deadline for every activity.
     #[default]
@@ -60,6 +61,7 @@ pub enum Allocation {
 
 /// The ways to hand unused time on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Slack {
     /// TSL: all to the next activity. That is what deadlines from the instance's start do.
     #[default]

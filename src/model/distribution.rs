@@ -8,6 +8,7 @@ use std::sync::Arc;
 /// How long something takes. Parameters of type `f64` that are times are in seconds.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "the parameters have their textbook names")]
+#[non_exhaustive]
 pub enum Distribution {
     /// Always the same.
     Constant(Time),

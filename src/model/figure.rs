@@ -63,7 +63,6 @@ pub struct Claim {
 
 /// The kinds of claim. A range includes its ends, which may be infinite.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(missing_docs, reason = "each variant's comment names its fields")]
 pub enum Test {
     /// The quantity `of` is in the `range`.
     Near { of: Quantity, range: (f64, f64) },

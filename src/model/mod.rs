@@ -7,8 +7,8 @@ mod arrivals;
 mod call_log;
 mod client;
 mod deadlines;
-mod disruption;
 mod distribution;
+mod fault;
 mod figure;
 mod flow;
 mod generator;
@@ -24,18 +24,21 @@ mod validate;
 mod validate_experiment;
 
 pub use arrivals::{Arrivals, RateStep};
-pub use call_log::{CallLog, Chronology, Ending, LogClock, LoggedCall};
+pub(crate) use call_log::{CallLog, Chronology, Ending, LogClock, LoggedCall};
 pub use client::{Budget, Client, Delay, Hedge, Replicas, Retry};
 pub use deadlines::{Allocation, DeadlineSettings, Removal, Slack, Soft};
-pub use disruption::{Disruption, Effect, Outage, Pace};
 pub use distribution::Distribution;
-pub use figure::{ChartSettings, Claim, Quantity, Reduce, Selection, Source, Test};
+pub use fault::{Effect, Fault};
+pub(crate) use fault::{Outage, Pace};
+pub use figure::Selection;
+pub(crate) use figure::{ChartSettings, Claim, Quantity, Reduce, Source, Test};
 pub use flow::{Flow, Task};
 pub(crate) use flow::{chance_of_any, chances_to_be_first};
-pub use generator::Generator;
-pub use holdout::Half;
-pub use period::Period;
-pub use recorded::{Context, Contexts, DataSet, Holdout, Recorded, Response};
+pub(crate) use generator::Generator;
+pub(crate) use holdout::Half;
+pub(crate) use period::Period;
+pub use recorded::Holdout;
+pub(crate) use recorded::{Context, Contexts, DataSet, Recorded, Response};
 pub(crate) use routes::Stage;
 pub use routes::{Routes, State};
 pub use selection::{Breeding, Qos, Selecting, Selector};
@@ -44,7 +47,7 @@ pub use settings::{
     Annealing, Choice, Experiment, Invoke, Losers, Method, Planning, Point, PolicySettings, Shift,
     Strategy, Warmup,
 };
-pub use validate::Fault;
+pub use validate::Violation;
 
 use crate::engine::Time;
 use std::sync::Arc;
@@ -65,7 +68,7 @@ pub struct Model {
     /// What is drawn afresh for each replication: see [`Model::generate`].
     pub generators: Vec<Generator>,
     /// Faults that last for a while.
-    pub disruptions: Vec<Disruption>,
+    pub faults: Vec<Fault>,
 }
 
 /// Identical servers behind one waiting line.

@@ -47,6 +47,7 @@ impl Selecting {
 
 /// The searches for a binding.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Selector {
     /// The paper's genetic algorithm.
     Genetic(Breeding),

@@ -16,6 +16,7 @@ pub struct Serving {
 
 /// Which waiting call is served next. Of equals, the one that came first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Order {
     /// The one that came first.
     #[default]
@@ -30,6 +31,7 @@ pub enum Order {
 
 /// When a call has to give its server up. It resumes where it stopped, and switching is free.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Sharing {
     /// Never.
     #[default]
@@ -48,6 +50,7 @@ pub enum Sharing {
 
 /// A rule on which calls a pool takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum AdmissionRule {
     /// Sledge's: each call reserves its estimate over its relative deadline, of a server.
     Share {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 /// When to call which of an activity's services.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub enum Invoke {
     /// The first service alone.
     #[default]
@@ -70,6 +71,7 @@ impl Planning {
 
 /// The kinds of plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Strategy {
     /// The fewest services that meet an even share of the deadline, at once. Without a target, all.
     Parallel,
@@ -89,6 +91,7 @@ pub enum Strategy {
 
 /// The searches for one activity's offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Method {
     /// Direct optimisation for the whole workflow, with no share of the deadline for each activity.
     Direct,

@@ -6,7 +6,8 @@ use std::collections::HashSet;
 /// Something wrong with a model.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Fault {
+#[non_exhaustive]
+pub struct Violation {
     /// Where it is, as the keys that lead there in a scenario file.
     pub path: Vec<String>,
     /// What is wrong, naming the part.
@@ -17,31 +18,35 @@ pub(super) fn sums_to_one(probabilities: impl Iterator<Item = f64> + Clone) -> b
     probabilities.clone().all(|p| p >= 0.0) && (probabilities.sum::<f64>() - 1.0).abs() <= 1e-6
 }
 
-/// Collects the faults of one named part.
+/// Collects the violations of one named part.
 pub(super) struct Check<'a> {
-    faults: &'a mut Vec<Fault>,
+    violations: &'a mut Vec<Violation>,
     subject: String,
     path: Vec<String>,
 }
 
 impl<'a> Check<'a> {
     pub(super) fn new(
-        faults: &'a mut Vec<Fault>,
+        violations: &'a mut Vec<Violation>,
         table: &str,
         kind: &str,
         name: &str,
     ) -> Check<'a> {
-        Check { faults, subject: format!("{kind} `{name}`"), path: vec![table.into(), name.into()] }
+        Check {
+            violations,
+            subject: format!("{kind} `{name}`"),
+            path: vec![table.into(), name.into()],
+        }
     }
 
     pub(super) fn at(&mut self, keys: &[&str]) -> Check<'_> {
         let path = self.path.iter().cloned().chain(keys.iter().map(|&key| key.into())).collect();
-        Check { faults: self.faults, subject: self.subject.clone(), path }
+        Check { violations: self.violations, subject: self.subject.clone(), path }
     }
 
     pub(super) fn fail(&mut self, keys: &[&str], message: impl std::fmt::Display) {
         let path = self.at(keys).path;
-        self.faults.push(Fault { path, message: format!("{}: {message}", self.subject) });
+        self.violations.push(Violation { path, message: format!("{}: {message}", self.subject) });
     }
 
     pub(super) fn require(&mut self, holds: bool, key: &str, message: &str) {
@@ -59,24 +64,24 @@ impl<'a> Check<'a> {
     }
 }
 
-pub(super) fn verdict(faults: Vec<Fault>) -> Result<(), Vec<Fault>> {
-    if faults.is_empty() { Ok(()) } else { Err(faults) }
+pub(super) fn verdict(violations: Vec<Violation>) -> Result<(), Vec<Violation>> {
+    if violations.is_empty() { Ok(()) } else { Err(violations) }
 }
 
-pub(super) fn general(key: &str, message: String) -> Fault {
-    Fault { path: vec![key.into()], message }
+pub(super) fn general(key: &str, message: String) -> Violation {
+    Violation { path: vec![key.into()], message }
 }
 
 /// Names key the draws and the results, so two parts of a kind cannot share one.
 pub(super) fn unique<'a>(
     table: &str,
     names: impl Iterator<Item = &'a String>,
-    faults: &mut Vec<Fault>,
+    violations: &mut Vec<Violation>,
 ) {
     let mut seen = HashSet::new();
     for name in names.filter(|&name| !seen.insert(name)) {
         let message = format!("two {table} are named `{name}`");
-        faults.push(Fault { path: vec![table.into(), name.clone()], message });
+        violations.push(Violation { path: vec![table.into(), name.clone()], message });
     }
 }
 
@@ -84,25 +89,25 @@ impl Model {
     /// Checks that the model can be simulated.
     ///
     /// # Errors
-    /// Every fault found.
-    pub fn validate(&self) -> Result<(), Vec<Fault>> {
-        let mut faults = Vec::new();
-        unique("pools", self.pools.iter().map(|part| &part.name), &mut faults);
-        unique("services", self.services.iter().map(|part| &part.name), &mut faults);
-        unique("activities", self.activities.iter().map(|part| &part.name), &mut faults);
-        unique("workflows", self.workflows.iter().map(|part| &part.name), &mut faults);
+    /// Every violation found.
+    pub fn validate(&self) -> Result<(), Vec<Violation>> {
+        let mut violations = Vec::new();
+        unique("pools", self.pools.iter().map(|part| &part.name), &mut violations);
+        unique("services", self.services.iter().map(|part| &part.name), &mut violations);
+        unique("activities", self.activities.iter().map(|part| &part.name), &mut violations);
+        unique("workflows", self.workflows.iter().map(|part| &part.name), &mut violations);
         for pool in &self.pools {
-            let mut check = Check::new(&mut faults, "pools", "pool", &pool.name);
+            let mut check = Check::new(&mut violations, "pools", "pool", &pool.name);
             check.require(pool.servers > 0, "servers", "must be at least 1");
         }
         for service in &self.services {
             self.check_service(
                 service,
-                Check::new(&mut faults, "services", "service", &service.name),
+                Check::new(&mut violations, "services", "service", &service.name),
             );
         }
         for activity in &self.activities {
-            let mut check = Check::new(&mut faults, "activities", "activity", &activity.name);
+            let mut check = Check::new(&mut violations, "activities", "activity", &activity.name);
             check.require(!activity.services.is_empty(), "services", "must list at least one");
             let known = activity.services.iter().all(|&service| service < self.services.len());
             check.require(known, "services", "lists a service that does not exist");
@@ -128,33 +133,33 @@ impl Model {
                     && (0.0..=1e100).contains(&non_idempotent.1);
             if !valid {
                 let message = "a `random` flow needs enough services without servers, a rising `scale` above 0, and a price that is not negative";
-                faults.push(general("workflows", message.into()));
+                violations.push(general("workflows", message.into()));
             }
         }
         if !(1..=limits::WORKFLOWS).contains(&self.workflows.len()) {
             let message = format!("there must be from 1 to {} workflows", limits::WORKFLOWS);
-            faults.push(general("workflows", message));
+            violations.push(general("workflows", message));
         }
         for workflow in &self.workflows {
-            let mut check = Check::new(&mut faults, "workflows", "workflow", &workflow.name);
+            let mut check = Check::new(&mut violations, "workflows", "workflow", &workflow.name);
             let known = workflow.steps().iter().all(|&activity| activity < self.activities.len());
             check.require(known, "flow", "has an activity that does not exist");
             check_workflow(workflow, &mut check);
         }
-        if self.disruptions.len() > limits::FAULTS {
-            faults
+        if self.faults.len() > limits::FAULTS {
+            violations
                 .push(general("faults", format!("there can be at most {} faults", limits::FAULTS)));
         }
-        for (index, fault) in self.disruptions.iter().enumerate() {
-            self.check_disruption(
+        for (index, fault) in self.faults.iter().enumerate() {
+            self.check_fault(
                 fault,
-                Check::new(&mut faults, "faults", "fault", &index.to_string()),
+                Check::new(&mut violations, "faults", "fault", &index.to_string()),
             );
         }
-        verdict(faults)
+        verdict(violations)
     }
 
-    fn check_disruption(&self, Disruption { from, to, effect }: &Disruption, mut check: Check) {
+    fn check_fault(&self, Fault { from, to, effect }: &Fault, mut check: Check) {
         check.require(from < to, "to", "must come after `from`");
         let streams = self.workflows.iter().any(|workflow| !workflow.arrivals.is_alone());
         check.require(
@@ -224,7 +229,7 @@ impl Model {
 }
 
 fn check_workflow(workflow: &Workflow, check: &mut Check) {
-    let before = check.faults.len();
+    let before = check.violations.len();
     if workflow.flow().depth() > limits::NESTING {
         return check.fail(
             &["flow"],
@@ -237,16 +242,16 @@ fn check_workflow(workflow: &Workflow, check: &mut Check) {
     }
     let mut entries = 0.0;
     workflow.flow().traffic(1.0, &mut |_, count| entries += count);
-    if check.faults.len() == before && (entries > limits::VISITS || entries.is_nan()) {
+    if check.violations.len() == before && (entries > limits::VISITS || entries.is_nan()) {
         let limit = limits::VISITS;
         check.fail(&["flow"], format_args!("its loops make an instance take over {limit:e} steps"));
     }
 
-    let before = check.faults.len();
+    let before = check.violations.len();
     check_arrivals(&workflow.arrivals, &mut check.at(&["arrivals"]));
     check.require(workflow.instances != Some(0), "instances", "must be at least 1");
     let too_many = workflow.expected_instances().is_some_and(|n| n > limits::INSTANCES as f64);
-    if check.faults.len() == before && too_many {
+    if check.violations.len() == before && too_many {
         let limit = limits::INSTANCES as f64;
         check.fail(
             &["instances"],

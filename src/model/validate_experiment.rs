@@ -7,31 +7,31 @@ impl Experiment {
     /// Checks that the experiment can be run.
     ///
     /// # Errors
-    /// Every fault found.
-    pub fn validate(&self) -> Result<(), Vec<Fault>> {
-        let mut faults = self.model.validate().err().unwrap_or_default();
+    /// Every violation found.
+    pub fn validate(&self) -> Result<(), Vec<Violation>> {
+        let mut violations = self.model.validate().err().unwrap_or_default();
         if !(1..=limits::REPLICATIONS).contains(&self.replications) {
             let message = format!("`replications` must be from 1 to {}", limits::REPLICATIONS);
-            faults.push(general("replications", message));
+            violations.push(general("replications", message));
         }
         if let (Warmup::Fixed(warmup), Some(horizon)) = (self.warmup, self.horizon)
             && warmup >= horizon
         {
-            faults.push(general("horizon", "`horizon` must come after the warm-up".into()));
+            violations.push(general("horizon", "`horizon` must come after the warm-up".into()));
         }
-        if faults.is_empty() {
-            self.check_unmeasured(&mut faults);
-            self.check_faults_are_reached(&mut faults);
+        if violations.is_empty() {
+            self.check_unmeasured(&mut violations);
+            self.check_faults_are_reached(&mut violations);
         }
         let parts =
             self.model.activities.len() + self.model.services.len() + self.model.pools.len();
         if !self.model.is_generated() && parts * self.replications as usize > limits::FIGURES {
-            faults.push(general("replications", format!("`replications` times the {parts} activities, services and pools passes the limit of 1e7")));
+            violations.push(general("replications", format!("`replications` times the {parts} activities, services and pools passes the limit of 1e7")));
         }
         if let Some(window) = self.window.filter(|&window| {
             window == Time::ZERO || self.span().unwrap_or_default() > window * limits::WINDOWS
         }) {
-            faults.push(general(
+            violations.push(general(
                 "window",
                 format!(
                     "a `window` of {window} cuts the run into more than {} parts",
@@ -40,11 +40,11 @@ impl Experiment {
             ));
         }
         if self.policies.is_empty() {
-            faults.push(general("policies", "there must be at least one policy".into()));
+            violations.push(general("policies", "there must be at least one policy".into()));
         }
-        unique("policies", self.policies.iter().map(|policy| &policy.name), &mut faults);
+        unique("policies", self.policies.iter().map(|policy| &policy.name), &mut violations);
         for policy in &self.policies {
-            let mut check = Check::new(&mut faults, "policies", "policy", &policy.name);
+            let mut check = Check::new(&mut violations, "policies", "policy", &policy.name);
             let activities = &self.model.activities;
             let widest = activities.iter().map(|activity| activity.services.len()).max();
             check_invoke(&policy.invoke, widest.unwrap_or(1), &mut check.at(&["invoke"]));
@@ -112,7 +112,7 @@ impl Experiment {
                 );
             }
         }
-        verdict(faults)
+        verdict(violations)
     }
 
     fn check_clients(&self, policy: &PolicySettings, check: &mut Check) {
@@ -141,7 +141,7 @@ impl Experiment {
                 "and `select` both choose the service; keep one",
             );
         }
-        for fault in &self.model.disruptions {
+        for fault in &self.model.faults {
             let Effect::Stall(services) = &fault.effect else { continue };
             let mut pools =
                 services.iter().filter_map(|&service| self.model.services.get(service)?.pool);
@@ -221,7 +221,7 @@ impl Experiment {
     }
 
     /// Instances that are not measured take as long to simulate as the others.
-    fn check_unmeasured(&self, faults: &mut Vec<Fault>) {
+    fn check_unmeasured(&self, violations: &mut Vec<Violation>) {
         let model = &self.model;
         let warmup = self.warmup.given();
         // A stream without a length gets one that the run can afford.
@@ -236,7 +236,7 @@ impl Experiment {
             let end = sustained.max(warmup).min(self.horizon.unwrap_or(Time::NEVER));
             let unmeasured = end - workflow.start - workflow.length(rate);
             if rate * unmeasured.secs() > limits::INSTANCES as f64 {
-                Check::new(faults, "workflows", "workflow", &workflow.name).fail(&["arrivals"], format_args!(
+                Check::new(violations, "workflows", "workflow", &workflow.name).fail(&["arrivals"], format_args!(
                     "over {:e} instances would arrive during the warm-up and while the workflows that share its pools are measured",
                     limits::INSTANCES as f64
                 ));
@@ -245,7 +245,7 @@ impl Experiment {
     }
 
     /// A run that ends before a fault would say nothing of it.
-    fn check_faults_are_reached(&self, faults: &mut Vec<Fault>) {
+    fn check_faults_are_reached(&self, violations: &mut Vec<Violation>) {
         let model = &self.model;
         let warmup = self.warmup.given();
         let mut end = Time::ZERO;
@@ -258,10 +258,8 @@ impl Experiment {
             end = end.max(if known { last_arrival + Time::from_secs(work) } else { Time::NEVER });
         }
         let end = end.min(self.horizon.unwrap_or(Time::NEVER));
-        for (index, fault) in
-            model.disruptions.iter().enumerate().filter(|(_, one)| one.from >= end)
-        {
-            Check::new(faults, "faults", "fault", &index.to_string()).fail(&["from"], format_args!(
+        for (index, fault) in model.faults.iter().enumerate().filter(|(_, one)| one.from >= end) {
+            Check::new(violations, "faults", "fault", &index.to_string()).fail(&["from"], format_args!(
                 "it begins at {}, and the run is over at about {end}; move it, or raise or remove `instances`, `duration` and `horizon`",
                 fault.from
             ));

@@ -4,43 +4,35 @@
 //! to wait; [`Caveats`] says where a model is otherwise. `staggered` and `adaptive` assume neither.
 //! Where a trace is split, plans see only its [`Half::Fitted`].
 
-mod allocation;
-mod anneal;
-mod brute;
-mod cache;
-mod curve;
+mod deadlines;
 mod direct;
-mod dynamic;
 mod invocation;
-mod load;
-mod margin;
-mod predict;
-mod proactive;
-mod problem;
 mod select;
 mod shares;
-mod slack;
-mod target;
-mod trial;
-mod tuning;
-mod uniform;
+mod trials;
 
-pub use brute::Stop;
-pub use cache::Cache;
-pub use direct::ByTimeLeft;
-pub use predict::{Caveats, Prediction};
+pub(crate) use direct::ByTimeLeft;
+pub(crate) use invocation::predict::Caveats;
+pub use invocation::predict::Prediction;
+pub(crate) use invocation::target::Target;
 pub use select::{Binding, front};
-pub use target::Target;
+pub(crate) use shares::brute::Stop;
+pub(crate) use shares::cache::Cache;
 
 use crate::analysis::Expected;
 use crate::engine::{Key, Time};
 use crate::model::{Allocation, Half, Model, PolicySettings, Workflow};
 use crate::policy::{Policy, Schedule};
+use deadlines::{allocation, tuning};
 use direct::Aim;
+use invocation::planner::Planner;
+use invocation::{load, predict};
 use std::sync::Arc;
+use trials::margin;
 
 /// A policy, ready to run, and what is expected of it.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Plan {
     /// Its run-time decisions.
     pub policy: Policy,
@@ -50,6 +42,7 @@ pub struct Plan {
 
 /// The plan of one workflow.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct WorkflowPlan {
     /// By step.
     pub steps: Vec<StepPlan>,
@@ -97,6 +90,7 @@ impl StepPlan {
 
 /// The plan of one step.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct StepPlan {
     /// Its schedule. For a step that is planned during the run, that of an instance with no time in
     /// hand.
@@ -115,6 +109,7 @@ pub struct StepPlan {
 
 /// A step's times by queueing formulas, in seconds, and its deadline.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Timing {
     /// The load on its pool, at the rate that was planned for.
     pub load: Option<f64>,
@@ -133,6 +128,7 @@ pub struct Timing {
 /// A policy cannot be planned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("policy `{policy}`: {reason}")]
+#[non_exhaustive]
 pub struct Error {
     /// Its name.
     pub policy: String,
@@ -142,6 +138,7 @@ pub struct Error {
 
 /// What a step is asked to do, and how its schedule does.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Slot {
     /// When it begins, from the start of the instance, if all before it use their time.
     pub start: Time,
@@ -172,7 +169,7 @@ pub fn plan(model: &Model, settings: &PolicySettings, seed: u64) -> Result<Plan,
 ///
 /// # Errors
 /// As [`plan`].
-pub fn plan_with(
+pub(crate) fn plan_with(
     model: &Model,
     settings: &PolicySettings,
     seed: u64,
@@ -196,15 +193,18 @@ pub fn plan_with(
         let budget = 1.0 - workflow.target?;
         Some((if split { margin::aim_within(model, workflow, budget) } else { budget }, budget))
     };
-    let planner = invocation::Planner { model, whole, settings, binding: None, seed, cache };
+    let planner = Planner { model, whole, settings, binding: None, seed, cache };
     if let Some(reason) = model.workflows.iter().find_map(|workflow| planner.refusal(workflow)) {
         return Err(Error { policy: settings.name.clone(), reason });
     }
     let invoke = |idle: &Model, aim: &dyn Fn(&Workflow) -> Option<Aim>| {
         let mut policy = base_policy(model, settings);
         let plan = |(workflow, binding): (&Workflow, &Option<Binding>)| {
-            let plan = invocation::Planner { model: idle, binding: binding.as_ref(), ..planner }
-                .plan(workflow, aim(workflow), &mut policy);
+            let plan = Planner { model: idle, binding: binding.as_ref(), ..planner }.plan(
+                workflow,
+                aim(workflow),
+                &mut policy,
+            );
             WorkflowPlan { binding: binding.clone(), target: workflow.target, ..plan }
         };
         let workflows = model.workflows.iter().zip(&bindings).map(plan).collect();

@@ -3,6 +3,7 @@
 use crate::engine::Time;
 
 /// What is known when a visit is given its deadline.
+#[non_exhaustive]
 pub struct Progress<'a> {
     /// The step, by its number in the workflow.
     pub step: usize,

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 /// What a policy knows when an instance reaches a step.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Situation<'a> {
     /// The clock.
     pub now: Time,

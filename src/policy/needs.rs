@@ -208,9 +208,9 @@ fn of_model(model: &Model) -> Needs {
         activities: _,
         workflows: _,
         generators: _,
-        disruptions,
+        faults,
     } = model;
-    those([(Need::Faults, !disruptions.is_empty())])
+    those([(Need::Faults, !faults.is_empty())])
 }
 
 /// What `workflow` needs under any policy, with every service that it lists.

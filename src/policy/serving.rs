@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 /// What a pool knows of a call. It does not know the true work.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Job {
     /// Calls to one service from one step are of one class.
     pub class: usize,

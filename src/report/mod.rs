@@ -1,41 +1,28 @@
 //! Results out: terminal tables, CSV files, charts, HTML and client configuration.
 
-mod advice;
-mod bindings;
-pub mod chart;
-mod claimed;
-mod claims;
-mod diagram;
-mod doubts;
-mod export;
-mod figures;
+mod charts;
+mod drawing;
 mod files;
-mod folder;
-mod gantt;
-mod journal;
-mod loads;
-mod matches;
-mod notes;
-mod over_time;
+#[cfg(feature = "charts")]
 mod page;
-mod plans;
-mod terminal;
+mod tables;
 mod text;
-mod tidy;
-mod timelines;
-mod trace;
-mod tradeoff;
 
-pub use advice::Advice;
-pub use claims::ClaimRow;
-pub use export::configuration;
-pub use figures::chart_of;
-pub use files::Report;
-pub use folder::{BUILD, Error, Folder, VERSION, Written, write_file};
-pub use journal::Units;
-pub use loads::load_table;
-pub use matches::match_table;
-pub use page::add_figures_page;
-pub use text::{file_name, printable};
-pub use tidy::read_frame;
-pub use trace::{latency_table, trace_table};
+pub use files::folder::{Error, Folder};
+pub use files::study::Report;
+
+pub(crate) use charts::figures::chart_of;
+pub(crate) use files::claims::ClaimRow;
+pub(crate) use files::export::configuration;
+pub(crate) use files::folder::{VERSION, Written, write_file};
+pub(crate) use files::journal::Units;
+#[cfg(feature = "charts")]
+pub(crate) use page::add_figures_page;
+pub(crate) use tables::advice::Advice;
+pub(crate) use tables::loads::load_table;
+pub(crate) use tables::matches::match_table;
+pub(crate) use tables::trace::{latency_table, trace_table};
+pub(crate) use text::{file_name, printable};
+
+#[doc(hidden)]
+pub use files::{folder::BUILD, tidy::read_frame};

@@ -3,11 +3,9 @@
 use super::field::{Field, Table};
 use super::parts::Parts;
 use crate::engine::Time;
-use crate::model::{Budget, Client, Delay, Disruption, Effect, Hedge, Replicas, Retry, limits};
+use crate::model::{Budget, Client, Delay, Effect, Fault, Hedge, Replicas, Retry, limits};
 
-pub(super) const KEYS: [&str; 4] = ["replicas", "timeout", "retry", "budget"];
-
-/// Changes `client` by those of [`KEYS`] that `table` has. `false` turns a rule off.
+/// Changes `client` by the rules that `table` has. `false` turns a rule off.
 pub(super) fn apply(table: &Table, client: &mut Client) {
     let replicas = [
         ("listed", Replicas::Listed),
@@ -27,10 +25,10 @@ pub(super) fn apply(table: &Table, client: &mut Client) {
 
 fn retry(field: Field) -> Option<Retry> {
     let count = |field: Field| field.whole(0..=limits::TRIES);
-    if field.node.entries().is_none() {
+    if !field.is_table() {
         return Some(Retry::immediate(if field.is_off() { 0 } else { count(field)? }));
     }
-    let table = field.table(&["count", "backoff", "multiplier", "max_backoff", "jitter"]);
+    let table = field.table();
     let mut retry = Retry::immediate(table.require("count").and_then(count).unwrap_or(0));
     table.set(&mut retry.backoff, "backoff", Field::duration);
     table.set(&mut retry.multiplier, "multiplier", Field::positive);
@@ -44,10 +42,10 @@ fn retry(field: Field) -> Option<Retry> {
 
 fn budget(field: Field) -> Option<Budget> {
     let mut budget = Budget { ratio: 0.0, burst: 10.0 };
-    if field.node.entries().is_none() {
+    if !field.is_table() {
         return Some(Budget { ratio: field.share()?, ..budget });
     }
-    let table = field.table(&["ratio", "burst"]);
+    let table = field.table();
     table.set(&mut budget.burst, "burst", Field::number);
     Some(Budget { ratio: table.require("ratio")?.share()?, ..budget })
 }
@@ -56,7 +54,7 @@ fn budget(field: Field) -> Option<Budget> {
 pub(super) fn hedge(settings: Option<Field>, client: &mut Client) -> Option<Hedge> {
     let mut hedge = Hedge { count: 4, delay: Delay::Planned(Time::from_millis(1)) };
     let Some(settings) = settings else { return Some(hedge) };
-    let table = settings.table(&["count", "delay", "quantile", "step", "probability", "idle"]);
+    let table = settings.table();
     let timings = ["delay", "quantile", "step"];
     if timings.iter().any(|key| table.get(key).is_some()) {
         let field = table.one_of(&timings)?;
@@ -72,8 +70,8 @@ pub(super) fn hedge(settings: Option<Field>, client: &mut Client) -> Option<Hedg
     Some(hedge)
 }
 
-pub(super) fn fault(field: Field, parts: &Parts) -> Option<Disruption> {
-    let table = field.table(&["stall", "slow", "surge", "factor", "from", "to"]);
+pub(super) fn fault(field: Field, parts: &Parts) -> Option<Fault> {
+    let table = field.table();
     let [from, to] = ["from", "to"].map(|key| table.require(key).and_then(Field::duration));
     let (subject, factor) =
         (table.one_of(&["stall", "slow", "surge"])?, || table.require("factor")?.positive());
@@ -86,5 +84,5 @@ pub(super) fn fault(field: Field, parts: &Parts) -> Option<Disruption> {
             Effect::Stall(services()?)
         }
     };
-    Some(Disruption { from: from?, to: to?, effect })
+    Some(Fault { from: from?, to: to?, effect })
 }

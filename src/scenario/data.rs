@@ -133,13 +133,7 @@ pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
         "caller_column",
         "failures",
     ];
-    let table = field.table(
-        &[
-            &["path", "synthetic", "format", "sampling", "missing", "timeout", "holdout"],
-            &READING[..],
-        ]
-        .concat(),
-    );
+    let table = field.table();
     let formats =
         [("records", Some(Layout::Records)), ("matrix", Some(Layout::Matrix)), ("latencies", None)];
     let format = table.get("format").and_then(|field| field.word(&formats));
@@ -207,8 +201,7 @@ pub(super) fn read<'a>(field: Field<'a>, files: &mut Files) -> Source<'a> {
 }
 
 fn synthetic(field: Field) -> Synth {
-    let (table, mut synth) =
-        (field.table(&["users", "services", "slices", "seed"]), Synth::default());
+    let (table, mut synth) = (field.table(), Synth::default());
     table.set(&mut synth.users, "users", |f| f.whole(1..=u32::MAX));
     table.set(&mut synth.services, "services", |f| f.whole(1..=u32::MAX));
     table.set(&mut synth.slices, "slices", |f| f.whole(1..=u32::MAX));

@@ -37,7 +37,7 @@ pub(super) fn read(policy: &Table, parts: &Parts) -> Option<DeadlineSettings> {
         [("deadline", Removal::AtDeadline), ("start", Removal::AtStart), ("end", Removal::AtEnd)];
     policy.set(&mut settings.removal, "escalate", |field| field.word(&removals));
     settings.soft = policy.get("soft").and_then(|field| {
-        let table = field.table(&["overrun", "distance"]);
+        let table = field.table();
         let distance = table.get("distance").and_then(Field::duration).unwrap_or(Time::ZERO);
         let overrun = table.require("overrun")?;
         Some(Soft {
@@ -53,7 +53,7 @@ pub(super) fn read(policy: &Table, parts: &Parts) -> Option<DeadlineSettings> {
 }
 
 fn allocation(field: Field, parts: &Parts) -> Option<DeadlineSettings> {
-    let (kind, table) = field.kind(&["ud", "ed", "bqn", "eqs", "eqf", "given", "tuned"])?;
+    let (kind, table) = field.kind()?;
     let mut settings = DeadlineSettings::default();
     if kind == "given" {
         let Some(table) = table else {
@@ -67,16 +67,16 @@ fn allocation(field: Field, parts: &Parts) -> Option<DeadlineSettings> {
         return Some(settings);
     }
     let mut expected = false;
-    if let Some(table) = table.map(|table| {
-        table.table(&["rate", "shared", "blocks"][..if kind == "bqn" { 3 } else { 2 }])
-    }) {
+    if let Some(table) = table.map(|table| table.table()) {
         settings.rate = table.get("rate").and_then(Field::number);
         table.set(&mut settings.printed_sharing, "shared", |field| {
             field.word(&[("exact", false), ("printed", true)])
         });
-        table.set(&mut expected, "blocks", |field| {
-            field.word(&[("longest", false), ("expected", true)])
-        });
+        if kind == "bqn" {
+            table.set(&mut expected, "blocks", |field| {
+                field.word(&[("longest", false), ("expected", true)])
+            });
+        }
     }
     match kind {
         "tuned" => settings.allocation = Allocation::Tuned,

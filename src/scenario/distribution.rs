@@ -4,29 +4,15 @@ use super::field::{Field, Table};
 use super::node::Value;
 use crate::model::Distribution;
 
-const KINDS: &[&str] = &[
-    "constant",
-    "cycle",
-    "samples",
-    "uniform",
-    "exponential",
-    "lognormal",
-    "gamma",
-    "weibull",
-    "pareto",
-    "mixture",
-    "trace",
-];
-
 /// The standard normal's 99th percentile.
 const Z99: f64 = 2.326_347_874_040_841;
 
 /// A bare duration is a constant. A `trace` is refused: only a service's own `time` can be one.
 pub(super) fn read(field: Field) -> Option<Distribution> {
-    if field.node.entries().is_none() {
+    if !field.is_table() {
         return field.duration().map(Distribution::Constant);
     }
-    let field = field.variant(KINDS)?;
+    let field = field.variant()?;
     Some(match field.key {
         "constant" => Distribution::Constant(field.duration()?),
         "cycle" => Distribution::Cycle(field.list(Field::duration)?.into()),
@@ -35,7 +21,7 @@ pub(super) fn read(field: Field) -> Option<Distribution> {
             let ends = match field.node.value {
                 Value::List(_) => field.list(Field::seconds)?,
                 _ => {
-                    let table = field.table(&["min", "max"]);
+                    let table = field.table();
                     let [min, max] = ["min", "max"].map(|key| table.require(key)?.seconds());
                     vec![min?, max?]
                 }
@@ -44,17 +30,17 @@ pub(super) fn read(field: Field) -> Option<Distribution> {
             Distribution::Uniform { min, max }
         }
         "exponential" => {
-            let given = field.table(&["mean", "rate"]).one_of(&["mean", "rate"])?;
+            let given = field.table().one_of(&["mean", "rate"])?;
             let mean =
                 if given.key == "mean" { given.seconds()? } else { 1.0 / given.positive()? };
             Distribution::Exponential { mean }
         }
-        "lognormal" => lognormal(&field.table(&["median", "mean", "sigma", "sd", "p99"]))?,
+        "lognormal" => lognormal(&field.table())?,
         "gamma" => shaped(field, |shape, scale| Distribution::Gamma { shape, scale })?,
         "weibull" => shaped(field, |shape, scale| Distribution::Weibull { shape, scale })?,
         "pareto" => shaped(field, |shape, scale| Distribution::Pareto { shape, scale })?,
         "mixture" => Distribution::Mixture(field.list(|part| {
-            let table = part.table(&["p", "time"]);
+            let table = part.table();
             table.require("p").and_then(Field::share).zip(table.require("time").and_then(read))
         })?),
         _ => {
@@ -88,7 +74,7 @@ fn lognormal(table: &Table) -> Option<Distribution> {
 
 /// A distribution with a `shape`, and a `scale` or the `mean` that it follows from.
 fn shaped(field: Field, make: fn(f64, f64) -> Distribution) -> Option<Distribution> {
-    let table = field.table(&["shape", "scale", "mean"]);
+    let table = field.table();
     let (shape, size) =
         table.require("shape").and_then(Field::positive).zip(table.one_of(&["scale", "mean"]))?;
     let unit = if size.key == "mean" { make(shape, 1.0).mean() } else { 1.0 };

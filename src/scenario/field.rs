@@ -1,10 +1,11 @@
 //! Typed reading of values. A value that does not fit is reported, and reads as `None`.
 
+use super::form::Form;
 use super::node::{Entries, Node, Value};
 use super::problem::{Place, Problem, unknown};
 use crate::data::units::{DURATION, from_seconds, parse_duration, parse_share};
 use crate::engine::Time;
-use crate::model::Fault;
+use crate::model::Violation;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -22,8 +23,8 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn field<'a>(&'a self, node: &'a Node) -> Field<'a> {
-        Field { node, key: "", key_place: &node.place, reader: self }
+    pub fn field<'a>(&'a self, node: &'a Node, form: Form) -> Field<'a> {
+        Field { node, form, key: "", key_place: &node.place, reader: self }
     }
 
     pub fn finish(self) -> Result<(), Vec<Problem>> {
@@ -36,11 +37,12 @@ impl Reader {
     }
 }
 
-/// A value, and the key by which messages call it.
+/// A value, the key by which messages call it, and the form that the table of keys gives it.
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
     pub node: &'a Node,
     pub key: &'a str,
+    form: Form,
     key_place: &'a Place,
     reader: &'a Reader,
 }
@@ -84,8 +86,8 @@ impl<'a> Field<'a> {
         part
     }
 
-    /// Reports a fault of the model at the value nearest to its path from this root.
-    pub fn locate(self, Fault { mut path, message }: Fault) {
+    /// Reports a violation of the model at the value nearest to its path from this root.
+    pub fn locate(self, Violation { mut path, message }: Violation) {
         // A service's own servers are the pool of its name.
         if path.len() > 1
             && path[0] == "pools"
@@ -179,6 +181,12 @@ impl<'a> Field<'a> {
 
     /// One of some words, each with its meaning.
     pub fn word<T: Copy>(self, words: &[(&str, T)]) -> Option<T> {
+        let is_declared = |(word, _): &(&str, T)| self.form.words().contains(word);
+        debug_assert!(
+            words.iter().all(is_declared),
+            "the table of keys lacks a word of `{}`",
+            self.key
+        );
         let text = self.text()?;
         let found = words.iter().find(|(word, _)| *word == text).map(|&(_, meaning)| meaning);
         if found.is_none() {
@@ -196,8 +204,11 @@ impl<'a> Field<'a> {
         let Value::List(items) = &self.node.value else {
             return self.refuse("must be a list in [ ]");
         };
-        let read: Vec<Option<T>> =
-            items.iter().map(|node| Field { node, ..self }).map(read).collect();
+        let read: Vec<Option<T>> = items
+            .iter()
+            .map(|node| Field { node, form: self.form.item(), ..self })
+            .map(read)
+            .collect();
         read.into_iter().collect()
     }
 
@@ -210,7 +221,7 @@ impl<'a> Field<'a> {
     }
 
     fn child(self, (key, (key_place, node)): (&'a String, &'a (Place, Node))) -> Field<'a> {
-        Field { node, key, key_place, ..self }
+        Field { node, key, form: self.form.entry(key), key_place, ..self }
     }
 
     /// The entries of a table whose keys are names.
@@ -220,43 +231,49 @@ impl<'a> Field<'a> {
         entries.map(|entry| (entry.0.as_str(), self.child(entry))).collect()
     }
 
-    /// A table that may have only these `keys`.
-    pub fn table(self, keys: &[&str]) -> Table<'a> {
+    fn key_names(self) -> impl Iterator<Item = &'static str> + Clone {
+        self.form.keys().iter().map(|key| key.name)
+    }
+
+    /// A table that may have only the keys of its form.
+    pub fn table(self) -> Table<'a> {
         let before = self.reader.count();
-        for (key, field) in self.entries().into_iter().filter(|(key, _)| !keys.contains(key)) {
-            field.fail_at_key(unknown("key", key, keys.iter().copied()));
+        for (key, field) in self.entries() {
+            if !self.key_names().any(|name| name == key) {
+                field.fail_at_key(unknown("key", key, self.key_names()));
+            }
         }
         Table { field: self, entries: self.node.entries(), sound: self.reader.count() == before }
     }
 
-    /// A table with one key, which is one of the `kinds`. Returns that key's value.
-    pub fn variant(self, kinds: &[&str]) -> Option<Field<'a>> {
-        let rule = || format!("must be a table with one of the keys `{}`", kinds.join("`, `"));
+    /// A table with one of the keys of its form. Returns that key's value.
+    pub fn variant(self) -> Option<Field<'a>> {
+        let rule = || {
+            let kinds: Vec<&str> = self.key_names().collect();
+            format!("must be a table with one of the keys `{}`", kinds.join("`, `"))
+        };
         let Some(entries) = self.node.entries() else { return self.refuse(rule()) };
-        if !self.table(kinds).sound {
+        if !self.table().sound {
             return None;
         }
         if entries.len() != 1 {
-            self.fail_here(format_args!(
-                "`{}` {}, but it has {} of them",
-                self.key,
-                rule(),
-                entries.len()
-            ));
+            let count = entries.len();
+            self.fail_here(format_args!("`{}` {}, but it has {count} of them", self.key, rule()));
             return None;
         }
         entries.first().map(|entry| self.child(entry))
     }
 
     /// A variant that may also be written as the bare word. Returns the kind and its settings.
-    pub fn kind(self, kinds: &[&'static str]) -> Option<(&'a str, Option<Field<'a>>)> {
-        match self.node.as_text() {
-            Some(_) => Some((
-                self.word(&kinds.iter().map(|&kind| (kind, kind)).collect::<Vec<_>>())?,
-                None,
-            )),
-            None => self.variant(kinds).map(|settings| (settings.key, Some(settings))),
+    pub fn kind(self) -> Option<(&'a str, Option<Field<'a>>)> {
+        let Some(word) = self.node.as_text() else {
+            return self.variant().map(|settings| (settings.key, Some(settings)));
+        };
+        if !self.key_names().any(|name| name == word) {
+            self.fail_here(unknown(&format!("`{}`", self.key), word, self.key_names()));
+            return None;
         }
+        Some((word, None))
     }
 }
 
@@ -274,7 +291,13 @@ impl<'a> Table<'a> {
         self.sound
     }
 
+    /// Whether the table of keys allows `key` here.
+    pub fn allows(&self, key: &str) -> bool {
+        self.field.key_names().any(|name| name == key)
+    }
+
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
+        debug_assert!(self.allows(key), "the table of keys lacks `{key}` in `{}`", self.field.key);
         self.entries?.get_key_value(key).map(|entry| self.field.child(entry))
     }
 

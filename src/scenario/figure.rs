@@ -22,8 +22,7 @@ fn selection(table: &Table, metric: &str) -> Option<Selection> {
 }
 
 pub(super) fn chart((name, field): (&str, Field)) -> Option<ChartSettings> {
-    let table = field
-        .table(&["x", "y", "title", "x_label", "scope", "policy", "at", "log_x", "log_y", "note"]);
+    let table = field.table();
     let [log_x, log_y] =
         ["log_x", "log_y"].map(|key| table.get(key).and_then(Field::flag).unwrap_or(false));
     let (x, y) = table.require("x").and_then(Field::text).zip(selection(&table, "y"))?;
@@ -40,8 +39,7 @@ pub(super) fn chart((name, field): (&str, Field)) -> Option<ChartSettings> {
 }
 
 fn quantity(field: Field) -> Option<Quantity> {
-    let (table, mut over) =
-        (field.table(&["metric", "scope", "policy", "at", "over"]), Reduce::Mean);
+    let (table, mut over) = (field.table(), Reduce::Mean);
     let words = [
         ("mean", Reduce::Mean),
         ("sum", Reduce::Sum),
@@ -53,7 +51,7 @@ fn quantity(field: Field) -> Option<Quantity> {
 }
 
 pub(super) fn source(field: Field) -> Option<Source> {
-    let table = field.table(&["citation", "tolerance", "caveats"]);
+    let table = field.table();
     let caveats =
         table.get("caveats").and_then(|list| list.items(|item| item.text().map(String::from)));
     Some(Source {
@@ -66,12 +64,12 @@ pub(super) fn source(field: Field) -> Option<Source> {
 /// A `value` that the claim gives may be missed by the share `tolerance`.
 pub(super) fn claim(field: Field, tolerance: Option<f64>) -> Option<Claim> {
     const KINDS: [&str; 4] = ["near", "order", "ratio", "minimum"];
-    let table = field.table(&[&["claim", "paper", "figure", "fitted"], &KINDS[..]].concat());
+    let table = field.table();
     let (statement, given) =
         table.require("claim").and_then(Field::text).zip(table.one_of(&KINDS))?;
     let mut value = None;
-    let mut ranged = |more: &[&str]| {
-        let table = given.table(&[&["of", "value", "min", "max"], more].concat());
+    let mut ranged = || {
+        let table = given.table();
         let [mut min, mut max] = ["min", "max"].map(|key| table.get(key).and_then(Field::number));
         match (table.get("value"), table.get("min").or(table.get("max")), tolerance) {
             (None, None, _) => drop(table.one_of(&["value", "min", "max"])),
@@ -101,13 +99,13 @@ pub(super) fn claim(field: Field, tolerance: Option<f64>) -> Option<Claim> {
             }
             _ => return given.refuse("needs at least two quantities"),
         },
-        "near" => ranged(&[]).map(|(of, range, _)| Test::Near { of, range })?,
+        "near" => ranged().map(|(of, range, _)| Test::Near { of, range })?,
         "ratio" => {
-            let (of, range, table) = ranged(&["to"])?;
+            let (of, range, table) = ranged()?;
             Test::Ratio { of, to: quantity(table.require("to")?)?, range }
         }
         _ => {
-            let (of, range, table) = ranged(&["along"])?;
+            let (of, range, table) = ranged()?;
             Test::Minimum { of: of.selection, along: table.require("along")?.text()?.into(), range }
         }
     };

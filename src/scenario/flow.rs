@@ -17,9 +17,9 @@ pub(super) fn read<'a>(field: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
                 .refuse("must be a name, a list, or a table with `and`, `xor`, `loop` or `dag`");
         }
     }
-    let block = field.variant(&["and", "xor", "loop", "dag", "any", "routes", "random"])?;
+    let block = field.variant()?;
     let mut with_chance = |field: Field<'a>, key: &str| {
-        let table = field.table(&[key, "flow"]);
+        let table = field.table();
         table
             .require(key)
             .and_then(Field::share)
@@ -50,7 +50,7 @@ fn dag<'a>(block: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Flow> {
         index
     };
     let mut task = |name: &'a str, field: Field<'a>| {
-        let (after, flow) = match field.node.entries().map(|_| field.table(&["after", "flow"])) {
+        let (after, flow) = match field.node.entries().map(|_| field.table()) {
             Some(table) => (table.get("after"), table.get("flow")),
             None => (Some(field), None),
         };
@@ -73,8 +73,7 @@ fn dag<'a>(block: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Flow> {
 
 /// A sequence of activities whose services are drawn from a data set for each replication.
 fn random(block: Field, parts: &mut Parts) -> Option<Flow> {
-    let table =
-        block.table(&["from", "activities", "services", "scale", "compensation", "non_idempotent"]);
+    let table = block.table();
     let (mut count, mut scale, mut share, mut price) = (1, vec![1.0], 1.0, 0.0);
     table.set(&mut count, "activities", |field| field.whole(1..=limits::PLANNED_STEPS));
     table.set(&mut scale, "scale", |field| {

@@ -7,7 +7,9 @@ mod distribution;
 mod field;
 mod figure;
 mod flow;
+mod form;
 mod import;
+mod keys;
 mod node;
 mod overrides;
 mod parts;
@@ -36,30 +38,6 @@ use std::sync::Arc;
 /// The most text in a scenario file.
 pub const LIMIT: u64 = 1 << 26;
 
-const KEYS: &[&str] = &[
-    "title",
-    "seed",
-    "replications",
-    "warmup",
-    "horizon",
-    "window",
-    "faults",
-    "parameters",
-    "data",
-    "registries",
-    "pools",
-    "services",
-    "activities",
-    "workflows",
-    "policies",
-    "sweep",
-    "full",
-    "source",
-    "charts",
-    "claims",
-    "derived",
-];
-
 /// Changes to a scenario, as the command line gives them. A key is a name from `[parameters]` or a
 /// dotted path in the file.
 #[derive(Clone, Debug, Default)]
@@ -74,6 +52,7 @@ pub struct Overrides {
 
 /// A scenario that has been read and found valid at every point of its sweep.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Scenario {
     /// The file's name without its extension.
     pub name: String,
@@ -99,6 +78,7 @@ pub struct Scenario {
 
 /// A data file that a scenario reads.
 #[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
 pub struct Input {
     /// Where it is.
     pub path: String,
@@ -153,8 +133,8 @@ fn read(
     for choice in sweep.choices() {
         let (reader, mut tree) = (Reader::default(), sweep.tree(&root, &choice)?);
         placeholders = tree.fill_placeholders();
-        let top = reader.field(&tree).table(KEYS);
-        let experiment = experiment(reader.field(&tree), &top, &mut files);
+        let top = reader.field(&tree, keys::SCENARIO).table();
+        let experiment = experiment(reader.field(&tree, keys::SCENARIO), &top, &mut files);
         if points.is_empty() {
             charts = top.named("charts").into_iter().filter_map(figure::chart).collect();
             source = top.get("source").and_then(figure::source);
@@ -196,7 +176,7 @@ fn experiment(root: Field, top: &Table, files: &mut data::Files) -> Experiment {
     }
     let faults =
         top.get("faults").and_then(|faults| faults.list(|fault| client::fault(fault, &parts)));
-    parts.model.disruptions = faults.unwrap_or_default();
+    parts.model.faults = faults.unwrap_or_default();
     let (policies, window) =
         (policies::read(top, &parts), top.get("window").and_then(Field::duration));
     let mut experiment = Experiment { horizon, window, ..Experiment::new(parts.finish()) };
@@ -213,7 +193,12 @@ fn experiment(root: Field, top: &Table, files: &mut data::Files) -> Experiment {
         false => field.duration().map(Warmup::Fixed),
     });
     if !experiment.model.workflows.is_empty() {
-        experiment.validate().err().into_iter().flatten().for_each(|fault| root.locate(fault));
+        experiment
+            .validate()
+            .err()
+            .into_iter()
+            .flatten()
+            .for_each(|violation| root.locate(violation));
     }
     experiment
 }

@@ -232,11 +232,11 @@ fn set(root: &mut Node, key: &str, place: &Place, value: Node) -> Result<(), Pro
     };
     match &path[..] {
         [] => return Err(place.problem("expected KEY=VALUE")),
-        [top, ..] if !super::KEYS.contains(&top.as_str()) => {
+        [top, ..] if !top_keys().any(|key| key == top) => {
             return Err(place.problem(unknown(
                 "parameter or key",
                 top,
-                names("parameters").chain(super::KEYS.iter().copied()),
+                names("parameters").chain(top_keys()),
             )));
         }
         [table, name, ..]
@@ -356,4 +356,8 @@ impl Sweep {
         }
         if problems.is_empty() { Ok(tree) } else { Err(problems) }
     }
+}
+
+fn top_keys<'k>() -> impl Iterator<Item = &'k str> + Clone {
+    super::keys::SCENARIO.keys().iter().map(|key| key.name)
 }

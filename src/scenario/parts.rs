@@ -59,7 +59,7 @@ fn pool(name: &str, servers: Option<Field>, table: &Table) -> Pool {
 }
 
 fn change(field: Field) -> Option<Change> {
-    let table = field.table(&["at", "time", "scale", "failure"]);
+    let table = field.table();
     let (time, failure) = (
         table.get("time").and_then(distribution::read),
         table.get("failure").and_then(Field::share),
@@ -81,8 +81,7 @@ impl<'a, 'f> Parts<'a, 'f> {
             .collect();
         let mut pool_tables = Vec::new();
         let pools = top.named("pools").into_iter().map(|(name, field)| {
-            let table =
-                field.table(&["servers", "agents", "waiting_room", "discipline", "admission"]);
+            let table = field.table();
             pool_tables.push((name, table.clone()));
             (name, pool(name, table.require("servers"), &table))
         });
@@ -113,25 +112,12 @@ impl<'a, 'f> Parts<'a, 'f> {
     }
 
     fn read_service(&self, name: &str, field: Field<'a>) -> ServiceEntry<'a> {
-        let table = field.table(&[
-            "time",
-            "servers",
-            "agents",
-            "waiting_room",
-            "pool",
-            "cost",
-            "failure",
-            "error",
-            "compensation",
-            "changes",
-            "estimate",
-            "sandbox",
-        ]);
+        let table = field.table();
         let mut entry = ServiceEntry { service: placeholder(name), pool: None, traced: None };
         if let Some(time) = table.require("time") {
             match time.node.get("trace") {
                 Some(_) => {
-                    entry.traced = time.variant(&["trace"]).and_then(|f| {
+                    entry.traced = time.variant().and_then(|f| {
                         f.found(self.traced(f.text()?, "service of a data set", [].into_iter()))
                     })
                 }
@@ -159,7 +145,7 @@ impl<'a, 'f> Parts<'a, 'f> {
         table.set(&mut entry.service.cost, "cost", Field::number);
         table.set(&mut entry.service.failure, "failure", Field::share);
         if let Some(error) = table.get("error") {
-            let own = error.node.entries().map(|_| error.table(&["chance", "after"]));
+            let own = error.node.entries().map(|_| error.table());
             let chance = own.as_ref().map_or(Some(error), |own| own.require("chance"));
             entry.service.error = chance.and_then(Field::share).unwrap_or(0.0);
             entry.service.error_time = own.and_then(|own| own.get("after")?.duration());
@@ -179,10 +165,9 @@ impl<'a, 'f> Parts<'a, 'f> {
         name: &str,
         field: Field<'a>,
     ) -> (Activity, Vec<String>, Option<usize>) {
-        let table =
-            field.table(&["services", "compensation", "scale", "escalation_cost", "persistence"]);
+        let table = field.table();
         let services = table.require("services").and_then(|list| {
-            if list.node.entries().is_some() {
+            if list.is_table() {
                 return self
                     .registries
                     .find(list, self.files, |name| self.services.contains_key(name));

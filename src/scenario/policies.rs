@@ -14,23 +14,7 @@ pub(super) fn read(top: &Table, parts: &Parts) -> Vec<PolicySettings> {
 }
 
 fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
-    let table = field.table(&[
-        "select",
-        "invoke",
-        "losers",
-        "discipline",
-        "activities",
-        "deadlines",
-        "slack",
-        "soft",
-        "escalate",
-        "admission",
-        "pools",
-        "replicas",
-        "timeout",
-        "retry",
-        "budget",
-    ]);
+    let table = field.table();
     let mut policy = PolicySettings::new(name, Invoke::First);
     policy.select = table.get("select").and_then(super::selection::read);
     table.set(&mut policy.invoke, "invoke", |field| invoke(field, &mut policy.client));
@@ -40,10 +24,7 @@ fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
     policy.deadlines = super::deadlines::read(&table, parts);
     policy.in_flight = serving::apply(&table, &mut policy.serving);
     let own = table.named("pools").into_iter().filter_map(|(name, field)| {
-        Some((
-            field.found_at_key(parts.named_pool(name))?,
-            field.table(&["discipline", "admission"]),
-        ))
+        Some((field.found_at_key(parts.named_pool(name))?, field.table()))
     });
     let listed = parts.pool_tables().map(|(pool, table)| (pool, table.clone()));
     for (pool, table) in listed.chain(own) {
@@ -67,8 +48,7 @@ fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
         policy.client_by_activity.insert(index, Client::PLAIN);
     }
     for (name, field) in table.named("activities") {
-        let (own, mut client) =
-            (field.table(&[&["invoke"], &client::KEYS[..]].concat()), policy.client);
+        let (own, mut client) = (field.table(), policy.client);
         let invoke = own.get("invoke").and_then(|field| {
             (client.hedge_chance, client.hedge_only_idle) = (1.0, false);
             invoke(field, &mut client)
@@ -82,57 +62,54 @@ fn policy(name: &str, field: Field, parts: &Parts) -> PolicySettings {
 }
 
 fn invoke(field: Field, client: &mut Client) -> Option<Invoke> {
-    Some(
-        match field.kind(&[
-            "first",
-            "parallel",
-            "sequential",
-            "schedule",
-            "hedge",
-            "staggered",
-            "dynamic",
-            "adaptive",
-        ])? {
-            ("sequential", Some(settings)) => Invoke::Sequential {
-                timeout: settings.table(&["timeout"]).require("timeout")?.duration()?,
-            },
-            ("sequential", None) => {
-                return field
-                    .refuse("needs a time-out, as in { sequential = { timeout = \"1s\" } }");
-            }
-            ("schedule", Some(offsets)) => Invoke::Schedule(
-                offsets.list(|f| if f.is("never") { Some(Time::NEVER) } else { f.duration() })?,
-            ),
-            ("schedule", None) => {
-                return field.refuse("needs offsets, as in { schedule = [0, \"300ms\"] }");
-            }
-            ("hedge", settings) => Invoke::Hedge(client::hedge(settings, client)?),
-            ("first", settings) => {
-                settings.map(|settings| settings.table(&[]));
-                Invoke::First
-            }
-            (kind, settings) => Invoke::Planned(planning(kind, settings)),
-        },
-    )
+    Some(match field.kind()? {
+        ("sequential", Some(settings)) => {
+            Invoke::Sequential { timeout: settings.table().require("timeout")?.duration()? }
+        }
+        ("sequential", None) => {
+            return field.refuse("needs a time-out, as in { sequential = { timeout = \"1s\" } }");
+        }
+        ("schedule", Some(offsets)) => Invoke::Schedule(
+            offsets.list(|f| if f.is("never") { Some(Time::NEVER) } else { f.duration() })?,
+        ),
+        ("schedule", None) => {
+            return field.refuse("needs offsets, as in { schedule = [0, \"300ms\"] }");
+        }
+        ("hedge", settings) => Invoke::Hedge(client::hedge(settings, client)?),
+        ("first", settings) => {
+            settings.map(|settings| settings.table());
+            Invoke::First
+        }
+        (kind, settings) => Invoke::Planned(planning(kind, settings)),
+    })
 }
 
 fn planning(kind: &str, settings: Option<Field>) -> Planning {
-    const KEYS: [&str; 8] =
-        ["shortlist", "per_activity", "method", "selection", "shift", "moves", "lambda", "window"];
-    let (strategy, keys) = match kind {
-        "parallel" => (Strategy::Parallel, &KEYS[..2]),
-        "adaptive" => (Strategy::Adaptive, &KEYS[..1]),
-        "staggered" => (Strategy::Staggered, &KEYS[..6]),
-        _ => (Strategy::Dynamic { lambda: 0.5, window: 5 }, &KEYS[..]),
-    };
-    let mut planning = Planning::new(strategy);
-    let Some(table) = settings.map(|settings| settings.table(keys)) else { return planning };
-    table.set(&mut planning.per_activity, "per_activity", Field::flag);
+    let mut planning = Planning::new(match kind {
+        "parallel" => Strategy::Parallel,
+        "adaptive" => Strategy::Adaptive,
+        "staggered" => Strategy::Staggered,
+        _ => Strategy::Dynamic { lambda: 0.5, window: 5 },
+    });
+    let Some(table) = settings.map(Field::table) else { return planning };
     planning.shortlist = table.get("shortlist").and_then(|field| field.whole(1..=1_000_000));
+    if table.allows("per_activity") {
+        table.set(&mut planning.per_activity, "per_activity", Field::flag);
+    }
     if let Strategy::Dynamic { lambda, window } = &mut planning.strategy {
         table.set(lambda, "lambda", Field::share);
         table.set(window, "window", |field| field.whole(1..=1_000_000));
     }
+    if table.allows("method") {
+        search(&table, &mut planning);
+    } else if planning.per_activity {
+        planning.method = Method::Anneal(Annealing::default());
+    }
+    planning
+}
+
+/// Reads how a planner searches for its schedules.
+fn search(table: &Table, planning: &mut Planning) {
     let mut annealing = Annealing::default();
     let choices = [("temperature", Choice::Temperature), ("fraction", Choice::Fraction)];
     let shifts =
@@ -141,22 +118,19 @@ fn planning(kind: &str, settings: Option<Field>) -> Planning {
     table.set(&mut annealing.shift, "shift", |field| field.word(&shifts));
     table.set(&mut annealing.moves, "moves", |field| field.whole(1..=100_000_000));
     // These keys belong to the paper's search, and so ask for it.
-    if KEYS[3..6].iter().any(|key| table.get(key).is_some()) || planning.per_activity {
+    let of_annealing = ["selection", "shift", "moves"].into_iter().find_map(|key| table.get(key));
+    if of_annealing.is_some() || planning.per_activity {
         planning.method = Method::Anneal(annealing);
     }
-    let methods = [
-        ("anneal", Method::Anneal(annealing)),
-        ("brute_force", Method::BruteForce),
-        ("direct", Method::Direct),
-    ];
-    let methods = &methods[..if kind == "staggered" { 3 } else { 2 }];
-    table.set(&mut planning.method, "method", |field| field.word(methods));
-    if let Some(idle) = KEYS[3..6]
-        .iter()
-        .find_map(|key| table.get(key))
-        .filter(|_| !matches!(planning.method, Method::Anneal(_)))
+    let mut methods =
+        vec![("anneal", Method::Anneal(annealing)), ("brute_force", Method::BruteForce)];
+    if planning.strategy == Strategy::Staggered {
+        methods.push(("direct", Method::Direct));
+    }
+    table.set(&mut planning.method, "method", |field| field.word(&methods));
+    if let Some(idle) = of_annealing
+        && !matches!(planning.method, Method::Anneal(_))
     {
         idle.fail_at_key(format_args!("`{}` is a setting of `method = \"anneal\"`", idle.key));
     }
-    planning
 }

@@ -17,10 +17,10 @@ pub(super) struct Registries<'a> {
 }
 
 fn registry(name: &str, field: Field, files: &mut Files) -> Option<Arc<Registry>> {
-    let table = field.table(&["path", "ontologies", "synthetic"]);
+    let table = field.table();
     let given = table.one_of(&["path", "synthetic"])?;
     if given.key == "synthetic" {
-        let (table, mut seed) = (given.table(&["services", "seed"]), 1);
+        let (table, mut seed) = (given.table(), 1);
         table.set(&mut seed, "seed", |field| field.whole(0..=u64::MAX));
         let numbers = 1..=table.require("services")?.whole(1..=100_000)?;
         let profiles =
@@ -58,23 +58,8 @@ impl<'a> Registries<'a> {
         files: &mut Files,
         defined: impl Fn(&str) -> bool,
     ) -> Option<(Vec<String>, Option<usize>)> {
-        let field = field.variant(&["match", "random"])?;
-        let table = field.table(match field.key {
-            "match" => &[
-                "from",
-                "request",
-                "name",
-                "description",
-                "inputs",
-                "outputs",
-                "minimum",
-                "filter",
-                "similarity",
-                "name_weight",
-                "top",
-            ],
-            _ => &["from", "count"],
-        });
+        let field = field.variant()?;
+        let table = field.table();
         let from = if self.all.len() == 1 && table.get("from").is_none() {
             self.all.keys().next().copied()
         } else {

@@ -26,7 +26,7 @@ pub(super) fn read<'a>(block: Field<'a>, parts: &mut Parts<'a, '_>) -> Option<Fl
 
 fn state<'a>(field: Field<'a>, all: &States, parts: &mut Parts<'a, '_>) -> Option<State> {
     let (flow, next) = if field.is_table() {
-        let table = field.table(&["flow", "next"]);
+        let table = field.table();
         (table.get("flow"), table.get("next"))
     } else {
         (None, Some(field))
@@ -48,7 +48,7 @@ fn state<'a>(field: Field<'a>, all: &States, parts: &mut Parts<'a, '_>) -> Optio
 }
 
 fn way_on(field: Field, all: &States) -> Option<(f64, Option<usize>)> {
-    let table = field.table(&["p", "to"]);
+    let table = field.table();
     let chance = table.require("p").and_then(Field::share);
     let to = match table.get("to") {
         Some(to) => Some(named(to, all)?),

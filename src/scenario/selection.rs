@@ -3,30 +3,26 @@
 use super::field::Field;
 use crate::model::{Breeding, Qos, Selecting, Selector};
 
-const COMMON: [&str; 4] = ["weights", "limits", "objective", "shortlist"];
 const QUALITIES: [&str; 3] = ["time", "cost", "reliability"];
 
 pub(super) fn read(field: Field) -> Option<Selecting> {
-    let (kind, settings) = field.kind(&["best", "genetic", "sjfr", "exhaustive"])?;
-    let (selector, own): (_, &[&str]) = match kind {
-        "best" => (Selector::BEST, &["gap"]),
-        "genetic" => (
-            Selector::Genetic(Breeding::default()),
-            &["population", "generations", "crossover", "mutation"],
-        ),
-        "sjfr" => (Selector::Sjfr, &[]),
-        _ => (Selector::Exhaustive, &[]),
+    let (kind, settings) = field.kind()?;
+    let selector = match kind {
+        "best" => Selector::BEST,
+        "genetic" => Selector::Genetic(Breeding::default()),
+        "sjfr" => Selector::Sjfr,
+        _ => Selector::Exhaustive,
     };
     let mut select = Selecting::new(selector);
-    let Some(table) = settings.map(|settings| settings.table(&[&COMMON, own].concat())) else {
+    let Some(table) = settings.map(|settings| settings.table()) else {
         return Some(select);
     };
-    if let Some(weights) = table.get("weights").map(|field| field.table(&QUALITIES)) {
+    if let Some(weights) = table.get("weights").map(|field| field.table()) {
         select.weights = QUALITIES
             .map(|key| weights.get(key).map_or(Some(0.0), Field::number).unwrap_or(1.0))
             .into();
     }
-    if let Some(limits) = table.get("limits").map(|field| field.table(&QUALITIES)) {
+    if let Some(limits) = table.get("limits").map(|field| field.table()) {
         select.limits = Qos {
             time: limits.get("time").and_then(Field::seconds),
             cost: limits.get("cost").and_then(Field::number),

@@ -27,25 +27,11 @@ fn interval(field: Field) -> Option<Time> {
 }
 
 fn discipline(field: Field) -> Option<(Order, Sharing)> {
-    let (kind, settings) = field.kind(&[
-        "fifo",
-        "edf",
-        "sledge",
-        "round_robin",
-        "processor_sharing",
-        "priority",
-        "sjf",
-    ])?;
-    let key = match kind {
-        "edf" | "priority" => &["preempt"][..],
-        "sledge" => &["tick"],
-        "round_robin" => &["quantum"],
-        _ => &[],
-    };
-    let table = settings.map(|settings| settings.table(key));
-    let setting = table.as_ref().zip(key.first()).and_then(|(table, key)| table.get(key));
+    let (kind, settings) = field.kind()?;
+    let table = settings.map(Field::table);
+    let setting = |key: &str| table.as_ref()?.get(key);
     let preempt = |default: bool| {
-        Some(if setting.map_or(Some(default), Field::flag)? {
+        Some(if setting("preempt").map_or(Some(default), Field::flag)? {
             Sharing::Preemptive
         } else {
             Sharing::ToCompletion
@@ -54,9 +40,10 @@ fn discipline(field: Field) -> Option<(Order, Sharing)> {
     Some(match kind {
         "edf" => (Order::Deadline, preempt(true)?),
         "priority" => (Order::Priority, preempt(false)?),
-        "sledge" => {
-            (Order::Deadline, Sharing::Tick(setting.map_or(Some(Time::from_millis(1)), interval)?))
-        }
+        "sledge" => (
+            Order::Deadline,
+            Sharing::Tick(setting("tick").map_or(Some(Time::from_millis(1)), interval)?),
+        ),
         "round_robin" if table.is_none() => {
             return field.refuse("needs a quantum, as in { round_robin = { quantum = \"5ms\" } }");
         }
@@ -68,7 +55,7 @@ fn discipline(field: Field) -> Option<(Order, Sharing)> {
 }
 
 fn rule(field: Field, in_flight: &mut Option<u64>) -> Option<Option<AdmissionRule>> {
-    let (kind, settings) = field.kind(&["share", "look_ahead", "queue", "in_flight", "expired"])?;
+    let (kind, settings) = field.kind()?;
     if kind == "queue" || kind == "in_flight" {
         let Some(most) = settings else {
             return field.refuse(format_args!("needs a number, as in {{ {kind} = 100 }}"));
@@ -77,16 +64,16 @@ fn rule(field: Field, in_flight: &mut Option<u64>) -> Option<Option<AdmissionRul
         *in_flight = in_flight.or((kind == "in_flight").then_some(most.into()));
         return Some((kind == "queue").then_some(AdmissionRule::Queue(most)));
     }
-    let (mut estimator, mut overhead, mut margin) =
-        (Estimator { percentile: 50, window: 16 }, 0.2, Time::ZERO);
-    let keys = ["percentile", "window", if kind == "share" { "overhead" } else { "margin" }];
-    if let Some(table) =
-        settings.map(|settings| settings.table(if kind == "expired" { &[] } else { &keys }))
-    {
+    let mut estimator = Estimator { percentile: 50, window: 16 };
+    let mut overhead = 0.2;
+    let mut margin = Time::ZERO;
+    if let Some(table) = settings.map(Field::table).filter(|_| kind != "expired") {
         table.set(&mut estimator.percentile, "percentile", |field| field.whole(1..=99));
         table.set(&mut estimator.window, "window", |field| field.whole(0..=10_000));
-        table.set(&mut overhead, "overhead", Field::share);
-        table.set(&mut margin, "margin", Field::duration);
+        match kind {
+            "share" => table.set(&mut overhead, "overhead", Field::share),
+            _ => table.set(&mut margin, "margin", Field::duration),
+        }
     }
     Some(Some(match kind {
         "share" => AdmissionRule::Share { estimator, overhead },
@@ -96,7 +83,7 @@ fn rule(field: Field, in_flight: &mut Option<u64>) -> Option<Option<AdmissionRul
 }
 
 pub(super) fn sandbox(field: Field) -> Sandbox {
-    let table = field.table(&["start", "cold_time", "keep_alive"]);
+    let table = field.table();
     let cold_time = table.get("cold_time").and_then(distribution::read);
     let mut sandbox =
         Sandbox { start: Distribution::Constant(Time::ZERO), cold_time, keep_alive: Time::ZERO };

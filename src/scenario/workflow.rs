@@ -17,19 +17,7 @@ pub(super) fn read<'a>(
     horizon: Option<Time>,
     parts: &mut Parts<'a, '_>,
 ) -> Vec<Workflow> {
-    let table = field.table(&[
-        "flow",
-        "arrivals",
-        "instances",
-        "start",
-        "duration",
-        "deadline",
-        "target",
-        "recover_within",
-        "priority",
-        "overhead",
-        "message",
-    ]);
+    let table = field.table();
     let flow = table.require("flow").and_then(|field| flow::read(field, parts));
     let mut flow = flow.unwrap_or(Flow::Sequence(Vec::new()));
     if let Some(time) = table.get("message").and_then(distribution::read) {
@@ -49,7 +37,7 @@ pub(super) fn read<'a>(
     });
     let mut classes = None;
     table.set(&mut workflow.arrivals, "arrivals", |field| {
-        let field = field.variant(&["poisson", "every", "at", "rates", "closed", "trace"])?;
+        let field = field.variant()?;
         if field.key != "trace" {
             return arrivals(field);
         }
@@ -93,7 +81,7 @@ fn traced(field: Field, files: &mut Files) -> Option<Vec<(Option<String>, Vec<Re
     if field.node.as_text().is_some() {
         return Some(vec![(None, files.requests(field, RequestColumns::default())?.list.clone())]);
     }
-    let table = field.table(&["path", "column", "end", "duration", "unit", "class", "only"]);
+    let table = field.table();
     let [arrival, end, duration, class] = ["column", "end", "duration", "class"]
         .map(|key| table.get(key).map(|field| field.node.plain()));
     let (class, unit) = (
@@ -139,15 +127,14 @@ fn arrivals(field: Field) -> Option<Arrivals> {
         "rates" => {
             let (mut steps, mut repeat) = (field, 1);
             if !matches!(field.node.value, Value::List(_)) {
-                let table = field.table(&["steps", "repeat"]);
+                let table = field.table();
                 table.set(&mut repeat, "repeat", |field| field.whole(1..=1_000_000_000));
                 steps = table.require("steps")?;
             }
             Arrivals::Rates { steps: steps.list(rate_step)?, repeat }
         }
         _ => {
-            let (table, mut think) =
-                (field.table(&["clients", "think"]), Distribution::Constant(Time::ZERO));
+            let (table, mut think) = (field.table(), Distribution::Constant(Time::ZERO));
             table.set(&mut think, "think", distribution::read);
             Arrivals::Closed {
                 clients: table.require("clients")?.whole(1..=limits::CLIENTS)?,
@@ -158,7 +145,7 @@ fn arrivals(field: Field) -> Option<Arrivals> {
 }
 
 fn rate_step(field: Field) -> Option<RateStep> {
-    let table = field.table(&["duration", "rate"]);
+    let table = field.table();
     let (duration, rate) = table
         .require("duration")
         .and_then(Field::duration)

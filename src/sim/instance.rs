@@ -5,6 +5,7 @@ use crate::engine::{Key, Time};
 
 /// How an instance ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// Completed by its deadline, or without one.
     OnTime,
@@ -35,6 +36,7 @@ impl Outcome {
 
 /// The record of one instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Ended {
     /// Its workflow.
     pub workflow: usize,

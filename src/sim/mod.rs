@@ -36,12 +36,10 @@ mod reference;
 mod effort;
 mod simulator;
 
-pub use compile::slots::Slots;
+pub(crate) use compile::slots::Slots;
 pub use instance::{Ended, Outcome};
-pub use observe::tally::{
-    Backlog, CallTally, PeriodTally, PoolTally, Share, Spending, StateTally, StepTally, Stretch,
-    Tally, WindowTally, WorkflowTally,
-};
+pub(crate) use observe::tally::{Backlog, Share, Spending, StateTally, Stretch, WindowTally};
+pub use observe::tally::{CallTally, PoolTally, StepTally, Tally, WorkflowTally};
 pub use options::{Error, Options, Watch};
-pub use setup::{Census, Line, Place, Setup};
+pub(crate) use setup::{Census, Line, Place, Setup};
 pub use simulator::Simulator;

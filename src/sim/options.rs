@@ -35,6 +35,7 @@ impl Default for Options {
 
 /// Why a replication cannot be run to its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The clock ran out.
     #[error(

@@ -29,7 +29,7 @@ impl<'a> Simulator<'a> {
     ///
     /// # Errors
     /// If `policy` does not fit the model.
-    pub fn with_setup(
+    pub(crate) fn with_setup(
         model: &'a Model,
         policy: &'a Policy,
         options: Options,
@@ -40,7 +40,7 @@ impl<'a> Simulator<'a> {
 
     /// The work of one instance of `workflow`, in units of about ten nanoseconds, with a `crowd` of calls
     /// in flight. A run that has been `seen` makes the figure better.
-    pub fn effort(&self, workflow: usize, seen: Option<&WorkflowTally>, crowd: f64) -> f64 {
+    pub(crate) fn effort(&self, workflow: usize, seen: Option<&WorkflowTally>, crowd: f64) -> f64 {
         effort(&self.program, workflow, seen, crowd)
     }
 

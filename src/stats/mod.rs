@@ -4,8 +4,7 @@ mod histogram;
 mod interval;
 pub mod settling;
 
-pub use histogram::{Histogram, Recorder};
-pub use interval::{
-    Estimate, Interval, RISK, Ratio, Verdict, binomial_interval, standard_deviation,
-    student_quantile,
-};
+pub use histogram::Histogram;
+pub(crate) use histogram::Recorder;
+pub use interval::{Estimate, Interval, Verdict};
+pub(crate) use interval::{RISK, Ratio, binomial_interval, standard_deviation, student_quantile};

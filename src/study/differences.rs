@@ -26,12 +26,11 @@ pub(super) fn differences(
     let mut differences = Vec::new();
     for (later, earlier) in pairs {
         let keys = runs[later].keys.iter().enumerate();
-        for (index, (part, metric)) in
-            keys.take_while(|(_, key)| matches!(key.0, Part::Workflow(_)))
-        {
-            let scope = Scope::of(model, *part);
-            let [Some(own), Some(base)] = [later, earlier]
-                .map(|policy| estimates[policy].get(&(&*scope.0, &**metric)).copied())
+        for (index, key) in keys.take_while(|(_, key)| matches!(key.part, Part::Workflow(_))) {
+            let scope = Scope::of(model, key.part);
+            let metric = key.metric().name;
+            let [Some(own), Some(base)] =
+                [later, earlier].map(|policy| estimates[policy].get(&(&*scope.0, metric)).copied())
             else {
                 continue;
             };
@@ -45,11 +44,7 @@ pub(super) fn differences(
             differences.push(Difference {
                 policy: policies[later].name.clone(),
                 baseline: policies[earlier].name.clone(),
-                row: Row::new(
-                    scope,
-                    metric.clone(),
-                    margin.map_or(gap, |margin| gap.within(margin)),
-                ),
+                row: Row::new(scope, metric, margin.map_or(gap, |margin| gap.within(margin))),
             });
         }
     }

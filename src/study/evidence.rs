@@ -16,6 +16,7 @@ const SLICES: usize = 4;
 
 /// A workflow's share on time, against its target.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Judgement {
     /// The workflow's name.
     pub workflow: String,
@@ -57,6 +58,7 @@ impl Judgement {
 /// How a policy stands to the records on which it is judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Basis {
     /// It was not fitted to any.
     Given,
@@ -69,6 +71,7 @@ pub enum Basis {
 /// What a verdict is a statement about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Cover {
     /// The model as given.
     Model,

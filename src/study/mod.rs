@@ -17,26 +17,27 @@ mod records;
 mod recovery;
 mod replications;
 mod results;
-mod sledge;
 mod stability;
 mod summary;
 mod trust;
 mod units;
 mod unmet;
 
-pub use claims::{Finding, Judged, judge};
-pub use course::Length;
+pub(crate) use claims::Judged;
+pub use claims::{Finding, judge};
+pub(crate) use course::Length;
 pub use doubt::Doubt;
 pub use evidence::{Basis, Cover, Judgement};
-pub use frame::{Frame, Record};
-pub use over_time::{OverTime, Window};
-pub use records::Drift;
-pub use recovery::Recovery;
-pub use results::{Difference, Metastable, PointResult, PolicyResult, Row, Scope, Tail};
+pub(crate) use frame::{Frame, Record};
+pub(crate) use metrics::{Quantity, describe};
+pub(crate) use over_time::Window;
+pub(crate) use records::Drift;
+pub(crate) use recovery::Recovery;
+pub use results::{Difference, PointResult, PolicyResult, Row, Scope};
 pub use trust::Untrusted;
-pub use units::{Journal, Shard, Unit};
+pub(crate) use units::{Journal, Shard, Unit};
 
-use crate::model::{Experiment, Fault, Model, Point, PolicySettings};
+use crate::model::{Experiment, Model, Point, PolicySettings, Violation};
 use crate::plan::{self, Cache};
 use crate::policy::Policy;
 use crate::sim::{self, Ended, Options, Stretch, Watch};
@@ -48,10 +49,11 @@ const GROUP: usize = 256;
 
 /// Why a study cannot be run.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The experiment is not valid.
-    #[error("{}", .0.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))]
-    Invalid(Vec<Fault>),
+    #[error("{}", .0.iter().map(Violation::to_string).collect::<Vec<_>>().join("\n"))]
+    Invalid(Vec<Violation>),
     /// [`Settings::custom`] or [`Settings::only`] names a policy that the experiment does not have.
     #[error("{0}")]
     UnknownPolicy(String),
@@ -93,11 +95,15 @@ impl Settings<'_> {
     /// A misspelt name would leave a policy as it was, or run none.
     fn check_names(&self, experiment: &Experiment) -> Result<(), Error> {
         let known = experiment.policies.iter().map(|policy| policy.name.as_str());
-        let customised = self.custom.iter().map(|(name, _)| *name);
-        for name in customised.chain(self.only.iter().map(String::as_str)) {
-            if !known.clone().any(|own| own == name) {
-                return Err(Error::UnknownPolicy(crate::scenario::unknown("policy", name, known)));
+        let unknown =
+            |name| Error::UnknownPolicy(crate::scenario::unknown("policy", name, known.clone()));
+        for (name, _) in self.custom {
+            if !known.clone().any(|own| own == *name) {
+                return Err(unknown(name));
             }
+        }
+        if !experiment.policies.iter().any(|policy| self.includes(policy)) {
+            return Err(unknown(&self.only[0]));
         }
         Ok(())
     }
@@ -144,7 +150,7 @@ fn groups(points: &[Point]) -> Vec<Vec<(usize, &Experiment)>> {
 ///
 /// # Errors
 /// That of the first point that cannot be run.
-pub fn run_shard(points: &[Point], shard: Shard, settings: Settings) -> Result<(), Error> {
+pub(crate) fn run_shard(points: &[Point], shard: Shard, settings: Settings) -> Result<(), Error> {
     let (units, cache) = (
         points.iter().map(|point| u64::from(point.experiment.replications)).sum(),
         Cache::default(),
@@ -233,7 +239,7 @@ fn run_group(
 ///
 /// # Errors
 /// If `result` is not of this experiment.
-pub fn stretches(
+pub(crate) fn stretches(
     experiment: &Experiment,
     result: &PolicyResult,
     count: usize,

@@ -52,8 +52,8 @@ pub(super) fn judge(
     backlog: bool,
 ) -> Option<Recovery> {
     let own = &model.workflows[workflow];
-    let first = model.disruptions.iter().map(|fault| fault.from).min()?;
-    let last = model.disruptions.iter().map(|fault| fault.to).max()?;
+    let first = model.faults.iter().map(|fault| fault.from).min()?;
+    let last = model.faults.iter().map(|fault| fault.to).max()?;
     // Instances that arrive just before a fault are caught by it. A long deadline says little about how
     // long before.
     let exposed = own.deadline.unwrap_or_default().min(Time(first.0 / 2));

@@ -1,6 +1,6 @@
 //! The replications of one policy, kept as a few figures each and one merged tally.
 
-use super::metrics::{Key, Part, measure};
+use super::metrics::{Key, Part, describe, measure};
 use crate::model::{Model, Workflow};
 use crate::plan::Plan;
 use crate::sim::{Backlog, Share, Tally, WindowTally, WorkflowTally};
@@ -105,13 +105,14 @@ impl Measured {
         replication: u32,
         elapsed: [Duration; 2],
     ) -> Measured {
-        let (mut keys, mut figures) = (Vec::new(), Vec::new());
-        let mut keep = |part, metric: &'static str, figure| {
-            keys.extend((replication == 0).then_some((part, metric.into())));
+        let mut keys = Vec::new();
+        let mut figures = Vec::new();
+        measure(model, plan, tally.as_ref(), sledge, |key, figure| {
+            if replication == 0 {
+                keys.push(key);
+            }
             figures.push(figure);
-        };
-        measure(model, plan, tally.as_ref(), &mut keep);
-        tally.as_ref().filter(|_| sledge).inspect(|tally| super::sledge::measure(tally, keep));
+        });
         let flooded = tally.as_ref().and_then(|tally| tally.flooded_pool(model));
         let (overflowed, backlog, mut counted) = tally
             .map(|tally| (tally.overflowed, tally.backlog, tally.workflows))
@@ -156,7 +157,7 @@ impl Replications {
     pub fn add(&mut self, Measured { sample, keys, workflows }: Measured) {
         self.samples.push(sample);
         for key in keys {
-            self.places.entry(key.0).or_default().push(self.keys.len());
+            self.places.entry(key.part).or_default().push(self.keys.len());
             self.keys.push(key);
         }
         if self.workflows.is_empty() {
@@ -178,7 +179,12 @@ impl Replications {
 
     /// The place of a figure among the keys.
     pub fn find(&self, part: Part, metric: &str) -> Option<usize> {
-        self.places.get(&part)?.iter().copied().find(|&index| self.keys[index].1 == metric)
+        debug_assert!(describe(metric).is_some(), "the table of metrics lacks `{metric}`");
+        self.places
+            .get(&part)?
+            .iter()
+            .copied()
+            .find(|&index| self.keys[index].metric().name == metric)
     }
 
     /// A figure in each replication.

@@ -14,6 +14,7 @@ use std::borrow::Cow;
 
 /// The results at one point of a sweep.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct PointResult {
     /// The value of each swept key.
     pub values: Vec<String>,
@@ -38,6 +39,7 @@ impl PointResult {
 
 /// The results of one policy.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct PolicyResult {
     /// Its name.
     pub name: String,
@@ -120,6 +122,7 @@ impl Scope {
 
 /// One figure.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Row {
     /// What it is about.
     pub scope: Scope,
@@ -145,6 +148,7 @@ impl Row {
 
 /// A figure of one policy, less that of another on the same draws.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Difference {
     /// The policy.
     pub policy: String,

@@ -5,7 +5,7 @@ use super::bounds::Evidence;
 use super::course::{Course, Trap};
 use super::doubt::Doubt;
 use super::evidence::{self, Basis, Circumstances, Judgement};
-use super::metrics::{Part, QUANTILES, is_planned};
+use super::metrics::{Metric, Part, Quantity, Spread};
 use super::over_time::{OverTime, Windows};
 use super::replications::{Merged, Replications};
 use super::results::{Metastable, PolicyResult, Row, Scope, Tail};
@@ -32,27 +32,28 @@ pub(super) struct Summary<'a> {
 /// The figure with this place among the keys.
 pub(super) fn estimate(evidence: &Evidence, index: usize) -> Option<Estimate> {
     let runs = evidence.runs;
-    let (part, metric) = (runs.keys[index].0, &*runs.keys[index].1);
+    let part = runs.keys[index].part;
+    let metric = runs.keys[index].metric();
     let mut estimate = Estimate::mean(&runs.column(index))?;
-    if is_planned(metric) {
+    if metric.is_planned() {
         estimate.interval = estimate.interval.filter(|_| evidence.model.is_generated());
     } else if let Part::Workflow(workflow) = part {
         let latency = &runs.workflows[workflow].latency;
-        if let Some(&(_, share)) = QUANTILES.iter().find(|&&(name, _)| name == metric) {
+        if let Some(share) = metric.quantile {
             let pooled = Estimate::point(latency.quantiles([share])?[0].secs());
             // With few instances beyond it, a replication's quantile scatters too little.
             let widening = 1.0 + 2.0 / evidence.beyond(workflow, share).max(1.0).sqrt();
             estimate = estimate.margin().map_or(pooled, |margin| pooled.within(margin * widening));
-        } else if metric == "latency_max" {
+        } else if metric.name == "latency_max" {
             estimate = Estimate::point(latency.max()?.secs());
-        } else if metric == "on_time_rate" || metric == "miss_rate" {
+        } else if metric.name == "on_time_rate" || metric.name == "miss_rate" {
             let missed = |Interval { low, high }| Interval { low: 1.0 - high, high: 1.0 - low };
             let bounds = evidence.long_run_bounds(workflow, 0.025);
-            estimate.interval = if metric == "miss_rate" { bounds.map(missed) } else { bounds };
+            estimate.interval =
+                if metric.name == "miss_rate" { bounds.map(missed) } else { bounds };
         }
     }
-    let is_share =
-        metric.ends_with("_rate") || metric.ends_with("_share") || metric == "utilization";
+    let is_share = metric.quantity == Quantity::Share;
     let most = if is_share { estimate.value.max(1.0) } else { f64::INFINITY };
     Some(Estimate {
         interval: estimate.interval.map(|interval| interval.clamp(0.0, most)),
@@ -106,7 +107,7 @@ impl Summary<'_> {
     fn collapsed(&self) -> impl Iterator<Item = &Trap> {
         let (model, runs) = (self.evidence.model, self.evidence.runs);
         let sprung = stability::sprung(model, self.course, runs);
-        sprung.filter(|trap| trap.sprung || model.disruptions.is_empty())
+        sprung.filter(|trap| trap.sprung || model.faults.is_empty())
     }
 
     /// The pools with a trap that was not sprung, and the instances that were tried.
@@ -174,26 +175,30 @@ impl Summary<'_> {
         let (held_up, unsettled) = (self.held_up(), self.unsettled());
         let metastable: Vec<Part> = self.metastable().map(|(pool, _)| Part::Pool(pool)).collect();
         let mut rows = Vec::new();
-        for (index, &(part, ref name)) in runs.keys.iter().enumerate() {
-            let metric = name.as_ref();
-            let (scope, column) = (Scope::of(model, part), runs.column(index));
-            if metric == "transient_on_time_rate" && column == runs.figure(part, "on_time_rate") {
+        for (index, &key) in runs.keys.iter().enumerate() {
+            let part = key.part;
+            let metric = key.metric();
+            let scope = Scope::of(model, part);
+            let column = runs.column(index);
+            if metric.name == "transient_on_time_rate"
+                && column == runs.figure(part, "on_time_rate")
+            {
                 continue;
             }
             // These figures grow with the length of an unstable run, so they must not pass for steady ones.
-            let grows = held_up.contains(&part)
-                && ["latency_", "wait_mean", "queue_"]
-                    .iter()
-                    .any(|start| metric.starts_with(start));
-            let name: Cow<str> =
-                if grows { format!("transient_{metric}").into() } else { name.clone() };
+            let grows = held_up.contains(&part) && metric.grows_if_unstable;
+            let name: Cow<str> = if grows {
+                format!("transient_{}", metric.name).into()
+            } else {
+                metric.name.into()
+            };
             if let Some(estimate) = estimate(&self.evidence, index) {
                 let mut row = Row::new(scope.clone(), name, estimate);
                 let varies = estimate.margin().is_some_and(|margin| margin > 0.0);
-                if varies && !grows && !is_planned(metric) {
+                if varies && !grows && !metric.is_planned() {
                     row.untrusted = match unsettled.contains(&part) {
                         true => Some(Untrusted::Unsettled),
-                        false => trust::examine(&self.evidence, (part, metric), estimate, &column),
+                        false => trust::examine(&self.evidence, key, estimate, &column),
                     };
                     row.estimate.interval = estimate.interval.filter(|_| row.untrusted.is_none());
                 }
@@ -202,10 +207,10 @@ impl Summary<'_> {
             if model.is_generated() {
                 rows.extend(spreads(&scope, metric, &column));
             }
-            if metric == "utilization" && metastable.contains(&part) {
+            if metric.name == "utilization" && metastable.contains(&part) {
                 rows.push(Row::new(scope.clone(), "metastable", Estimate::point(1.0)));
             }
-            if metric == "arrived" || metric == "utilization" {
+            if metric.name == "arrived" || metric.name == "utilization" {
                 rows.push(Row::new(
                     scope,
                     "unstable",
@@ -219,12 +224,12 @@ impl Summary<'_> {
     fn held_out_rows(&self) -> Vec<Row> {
         let Some(unseen) = &self.held_out else { return Vec::new() };
         let mut rows = Vec::new();
-        for (index, &(part, ref metric)) in unseen.runs.keys.iter().enumerate() {
-            let shown = matches!(part, Part::Workflow(_))
-                && ["on_time_rate", "cost_mean", "calls_mean"].contains(&&**metric);
-            if shown && let Some(estimate) = estimate(unseen, index) {
-                let row =
-                    Row::new(Scope::of(unseen.model, part), format!("held_out_{metric}"), estimate);
+        for (index, key) in unseen.runs.keys.iter().enumerate() {
+            if key.metric().is_held_out
+                && let Some(estimate) = estimate(unseen, index)
+            {
+                let name = format!("held_out_{}", key.metric().name);
+                let row = Row::new(Scope::of(unseen.model, key.part), name, estimate);
                 rows.push(with_replications(row, &unseen.runs.column(index), self.settings));
             }
         }
@@ -302,18 +307,18 @@ fn recovery_rows(workflow: &str, over_time: &OverTime) -> Vec<Row> {
 }
 
 /// How a figure varies from one generated workflow to the next.
-fn spreads(scope: &Scope, metric: &str, column: &[Ratio]) -> Vec<Row> {
+fn spreads(scope: &Scope, metric: &Metric, column: &[Ratio]) -> Vec<Row> {
     let values: Vec<f64> = column.iter().filter_map(|ratio| ratio.value()).collect();
-    let figures = match metric {
-        "predicted_calls" | "predicted_cost" | "cost_mean" => vec![
+    let figures = match metric.spread {
+        Spread::MedianAndDeviation => vec![
             ("median", Estimate::median(&values)),
             ("sd", standard_deviation(&values).map(Estimate::point)),
         ],
-        "fitness" => vec![("cv", variation(&values))],
-        _ => Vec::new(),
+        Spread::Variation => vec![("cv", variation(&values))],
+        Spread::None => Vec::new(),
     };
     let row = |(kind, estimate): (&str, Option<Estimate>)| {
-        Some(Row::new(scope.clone(), format!("{metric}_{kind}"), estimate?))
+        Some(Row::new(scope.clone(), format!("{}_{kind}", metric.name), estimate?))
     };
     figures.into_iter().filter_map(row).collect()
 }

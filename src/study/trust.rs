@@ -2,7 +2,7 @@
 
 use super::bounds::Evidence;
 use super::course::work;
-use super::metrics::{Part, QUANTILES};
+use super::metrics::{Key, Part};
 use crate::engine::Time;
 use crate::sim::Place;
 use crate::stats::{Estimate, Ratio};
@@ -48,17 +48,16 @@ impl fmt::Display for Untrusted {
 /// Why the interval of a figure cannot be trusted, if it cannot. `column` has it in each replication.
 pub(super) fn examine(
     evidence: &Evidence,
-    (part, metric): (Part, &str),
+    key: Key,
     estimate: Estimate,
     column: &[Ratio],
 ) -> Option<Untrusted> {
     // Replications that agree exactly leave nothing to chance.
     let margin = estimate.margin().filter(|&margin| margin > 0.0)?;
-    let quantile = QUANTILES.iter().find(|(name, _)| *name == metric);
-    let bias = match (part, metric) {
+    let bias = match (key.part, key.metric().name) {
         (Part::Workflow(_), "on_time_rate" | "miss_rate") => return None,
-        (Part::Workflow(workflow), _) if let Some((_, share)) = quantile => {
-            return (evidence.beyond(workflow, *share) < BEYOND).then_some(Untrusted::FewBeyond);
+        (Part::Workflow(workflow), _) if let Some(share) = key.metric().quantile => {
+            return (evidence.beyond(workflow, share) < BEYOND).then_some(Untrusted::FewBeyond);
         }
         (Part::Workflow(workflow), "latency_mean") => {
             let own = &evidence.model.workflows[workflow];

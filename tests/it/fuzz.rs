@@ -4,8 +4,8 @@ use crate::importing::bpmn;
 use crate::random_models::config;
 use crate::support::*;
 use proptest::prelude::*;
-use slackline::data::{Latencies, Missing, Reading, Registry, Requests, Sampling, Trace};
 use slackline::engine::Time;
+use slackline::internals::{Latencies, Missing, Reading, Registry, Requests, Sampling, Trace};
 use slackline::model::Holdout;
 use slackline::scenario::{Overrides, Scenario, import};
 

@@ -2,7 +2,7 @@
 
 use crate::real_data::data;
 use crate::support::*;
-use slackline::data::Requests;
+use slackline::internals::Requests;
 use slackline::scenario::import;
 use std::collections::HashMap;
 

@@ -3,8 +3,9 @@
 use crate::real_data::data;
 use crate::support::*;
 use rand::RngExt;
-use slackline::data::{Latencies, Reading};
-use slackline::engine::{Key, Time};
+use slackline::engine::Time;
+use slackline::internals::Key;
+use slackline::internals::{Latencies, Reading};
 
 fn read(text: &str, unit: Option<&str>) -> Result<Latencies, String> {
     let (sandbox, unit) = (Sandbox::new(), unit.map(|unit| Reading::parse_unit(unit).unwrap()));

@@ -1,8 +1,8 @@
 //! What tools and servers write about their calls. No failure may pass for a success.
 
 use crate::support::*;
-use slackline::data::{Latencies, Reading};
 use slackline::engine::Time;
+use slackline::internals::{Latencies, Reading};
 
 /// Milliseconds and status of the calls that every format is given.
 const CALLS: [(u32, u32); 4] = [(10, 200), (20, 200), (3, 503), (1500, 200)];

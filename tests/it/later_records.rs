@@ -4,7 +4,8 @@ use crate::real_data::data;
 use crate::support::*;
 use rand::RngExt;
 use rand::seq::index::sample;
-use slackline::engine::{Key, Time};
+use slackline::engine::Time;
+use slackline::internals::Key;
 use slackline::model::Model;
 use slackline::policy::Schedule;
 use slackline::stats::Verdict;
@@ -14,7 +15,7 @@ use std::fmt::Write;
 /// The real trace in two files: `early.txt` has slices 0 to 31, and `late.txt` the others.
 fn split_trace() -> Sandbox {
     let text =
-        slackline::data::read_text(&data("wsdream/rtdata-300.txt.gz"), u64::MAX / 2).unwrap();
+        slackline::internals::read_text(&data("wsdream/rtdata-300.txt.gz"), u64::MAX / 2).unwrap();
     let is_early =
         |line: &&str| line.split_whitespace().nth(2).unwrap().parse::<u32>().unwrap() < 32;
     let (early, late): (Vec<&str>, Vec<&str>) = text.lines().partition(is_early);

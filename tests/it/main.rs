@@ -1,5 +1,6 @@
 //! Tests through the library and the command, with a module for each kind of behaviour.
 
+mod architecture;
 mod bad_input;
 mod calibration;
 mod clients;
@@ -21,10 +22,13 @@ mod matching;
 mod periods;
 mod planning;
 mod properties;
+#[expect(dead_code, reason = "the library's own tests use the rest")]
 mod random_models;
 mod real_data;
 mod released;
 mod repeats;
+mod routes;
+mod rules;
 mod scaling_out;
 mod selection;
 mod serving;

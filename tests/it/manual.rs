@@ -1,6 +1,8 @@
 //! The manual's commands and scenarios, the schema, and the HTML report.
 
 use crate::support::*;
+use serde_json::Value;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -83,7 +85,7 @@ fn the_manuals_commands_print_what_it_says() {
 }
 
 #[test]
-fn the_schema_accepts_every_bundled_scenario_and_has_the_readers_keys() {
+fn the_schema_accepts_every_bundled_scenario() {
     let (mut schemas, mut compiler, schema) =
         (boon::Schemas::new(), boon::Compiler::new(), slackline::scenario::schema());
     compiler.add_resource("urn:scenario", schema.clone()).unwrap();
@@ -100,23 +102,89 @@ fn the_schema_accepts_every_bundled_scenario_and_has_the_readers_keys() {
     assert!(
         accepts("services.s.tme = 1").is_err() && accepts("policies.p.invoke = 'best'").is_err()
     );
-    for table in ["data", "registries", "pools", "services", "activities", "workflows", "policies"]
-    {
-        // For a key that is like no other, the reader lists those that it knows.
-        let message = refusal(&format!("{table}.x.qqqqqqqq = 1"));
-        let listed = message
-            .split("`qqqqqqqq`")
-            .nth(1)
-            .unwrap()
-            .lines()
-            .next()
-            .unwrap()
-            .split('`')
-            .skip(1)
-            .step_by(2);
-        let known = &schema["properties"][table]["additionalProperties"]["anyOf"][0]["properties"];
-        listed.for_each(|key| assert!(known.get(key).is_some(), "{table}: {key}"));
+}
+
+/// Every key that `schema` declares, at any depth, with its schema.
+fn keys<'a>(schema: &'a Value, all: &mut Vec<(&'a str, &'a Value)>) {
+    match schema {
+        Value::Object(entries) => {
+            if entries.get("additionalProperties") == Some(&Value::Bool(false)) {
+                let own = entries["properties"].as_object().unwrap();
+                all.extend(own.iter().map(|(name, schema)| (name.as_str(), schema)));
+            }
+            entries.values().for_each(|inner| keys(inner, all));
+        }
+        Value::Array(items) => items.iter().for_each(|inner| keys(inner, all)),
+        _ => {}
     }
+}
+
+#[test]
+fn every_key_is_described_is_in_the_manual_and_has_a_reader() {
+    let read = |paths: Vec<PathBuf>| -> String {
+        let wanted = paths.iter().filter(|path| !path.ends_with("keys.rs"));
+        wanted.map(|path| fs::read_to_string(path).unwrap()).collect()
+    };
+    let manual = read(files("docs", "md"));
+    // Spans of code are between backticks, and so are fenced blocks.
+    let code: String =
+        manual.split('`').skip(1).step_by(2).map(|span| format!(" {span} ")).collect();
+    let in_manual: HashSet<&str> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let readers = read(files("src/scenario", "rs"));
+    // A reader's last arm stands for these.
+    let unnamed = ["closed", "random", "dynamic", "exhaustive", "fifo", "ud", "gap"];
+    let schema = slackline::scenario::schema();
+    let mut all = Vec::new();
+    keys(&schema, &mut all);
+    assert!(all.len() > 250);
+    let missing: BTreeSet<&str> =
+        all.iter().map(|key| key.0).filter(|name| !in_manual.contains(name)).collect();
+    assert_eq!(missing, BTreeSet::new(), "the manual lacks these");
+    for (name, schema) in all {
+        assert!(schema["description"].as_str().is_some_and(|text| !text.is_empty()), "{name}");
+        assert!(
+            readers.contains(&format!("\"{name}\"")) || unnamed.contains(&name),
+            "{name} is not read"
+        );
+    }
+}
+
+#[test]
+fn giving_a_key_its_declared_default_changes_nothing() {
+    let text = "services.s = { time = 1, servers = 1, sandbox = {}, changes = [{ at = 5 }] }
+        activities.a.services = ['s']
+        workflows.w = { flow = 'a', arrivals.closed.clients = 2, deadline = 5, target = 0.9 }
+        policies.p = {}
+        policies.q = { invoke.hedge = {}, retry.count = 1, budget.ratio = 0.1, discipline.edf = {}, admission.share = {} }
+        policies.r = { invoke.dynamic = {}, deadlines.bqn.rate = 0.1, discipline.sledge = {}, admission.look_ahead = {} }";
+    let read = |set: &[&str]| {
+        format!("{:?}", load_with(Path::new("t.toml"), text, set).points[0].experiment)
+    };
+    let schema = slackline::scenario::schema();
+    let paths = "services.s services.s.sandbox activities.a workflows.w workflows.w.arrivals.closed policies.p \
+        policies.q.invoke.hedge policies.q.retry policies.q.budget policies.q.discipline.edf policies.q.admission.share \
+        policies.r.invoke.dynamic policies.r.deadlines.bqn policies.r.discipline.sledge policies.r.admission.look_ahead";
+    let mut tried = 0;
+    for path in paths.split(' ').chain([""]) {
+        let mut table = &schema;
+        for name in path.split('.').filter(|name| !name.is_empty()) {
+            let value = table["properties"].get(name).unwrap_or(&table["additionalProperties"]);
+            table = value["anyOf"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|form| form["type"] == "object")
+                .unwrap();
+        }
+        for (name, key) in table["properties"].as_object().unwrap() {
+            if let Some(default) = key.get("default") {
+                let set = format!("{path}.{name}={default}");
+                assert_eq!(read(&[set.trim_start_matches('.')]), read(&[]), "{set}");
+                tried += 1;
+            }
+        }
+    }
+    assert!(tried > 40, "{tried}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::real_data::data;
 use crate::support::*;
 use serde_json::Value;
-use slackline::data::{Criteria, Profile, Registry};
+use slackline::internals::{Criteria, Profile, Registry};
 
 const ONTOLOGY: &str = r##"<?xml version="1.0"?>
 <!DOCTYPE rdf:RDF [<!ENTITY here "http://example.org/cars">]>

@@ -4,7 +4,7 @@
 use crate::real_data::{data, real_trace};
 use crate::support::*;
 use rand::seq::IndexedRandom;
-use slackline::engine::Key;
+use slackline::internals::Key;
 use slackline::plan::plan;
 use slackline::scenario::Scenario;
 use slackline::sim::{Options, Outcome, Simulator};

@@ -11,11 +11,12 @@ use slackline::sim::{Options, Outcome, Simulator, Tally};
 fn tally(text: &str) -> Tally {
     let experiment = &load(text).points[0].experiment;
     let policy = plan(&experiment.model, &experiment.policies[0], 1).unwrap().policy;
-    let mut options = Options::default();
-    options.warmup =
-        if let Warmup::Fixed(warmup) = experiment.warmup { warmup } else { Time::ZERO };
-    options.horizon = experiment.horizon;
-    options.sustain_load = experiment.sustains_load();
+    let options = Options {
+        warmup: if let Warmup::Fixed(warmup) = experiment.warmup { warmup } else { Time::ZERO },
+        horizon: experiment.horizon,
+        sustain_load: experiment.sustains_load(),
+        ..Options::default()
+    };
     Simulator::new(&experiment.model, &policy, options).unwrap().run(experiment.seed, 0).unwrap()
 }
 

@@ -2,7 +2,7 @@
 //! `SLACKLINE_DATA=FOLDER cargo test -- --ignored`; `docs/architecture.md` says what the folder holds.
 
 use crate::support::*;
-use slackline::data::{Requests, Timeout, Trace, TraceSummary};
+use slackline::internals::{Requests, Timeout, Trace, TraceSummary};
 use slackline::study::{self, PointResult, Settings};
 use std::path::PathBuf;
 

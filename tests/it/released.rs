@@ -1,8 +1,28 @@
-//! What a release stored still opens. The files under `tests/released` were written by that release.
+//! What a release stored still opens, and the programs that it showed still compile. The files under
+//! `tests/released` are that release's own, and are never edited.
 
 use crate::support::*;
 use std::fs;
 use std::path::Path;
+
+#[rustfmt::skip]
+#[path = "../released/programs/front_page.rs"]
+mod front_page;
+#[rustfmt::skip]
+#[path = "../released/programs/own_discipline.rs"]
+#[expect(dead_code, reason = "it only has to compile")]
+mod own_discipline;
+#[rustfmt::skip]
+#[path = "../released/programs/own_invocation.rs"]
+#[expect(dead_code, reason = "it only has to compile")]
+mod own_invocation;
+
+/// The released manual names this field.
+#[test]
+fn running_ahead_can_be_turned_off_as_the_released_manual_says() {
+    let options = slackline::sim::Options { run_ahead: false, ..Default::default() };
+    assert_ne!(options.run_ahead, slackline::sim::Options::default().run_ahead);
+}
 
 /// A folder with a copy of what format 1 stored.
 fn format_1() -> Sandbox {

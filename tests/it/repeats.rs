@@ -4,7 +4,7 @@ use crate::calibration::bursty::{SERVERS, Stamps};
 use crate::support::*;
 use rand::RngExt;
 use serde_json::Value;
-use slackline::engine::Key;
+use slackline::internals::Key;
 use slackline::stats::Verdict;
 use slackline::study::{self, Doubt, PolicyResult, Settings};
 

@@ -2,7 +2,7 @@
 
 use crate::support::{Sandbox, *};
 use rand::RngExt;
-use slackline::engine::{Key, Stream};
+use slackline::internals::{Key, Stream};
 use slackline::model::*;
 use slackline::plan::{Binding, front, plan};
 

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use flate2::{Compression, write::GzEncoder};
-use slackline::data::{Requests, Synth, Timeout, Trace, TraceSummary};
+use slackline::internals::{Requests, Synth, Timeout, Trace, TraceSummary};
 use slackline::stats::Verdict;
 use slackline::study::{Cover, PolicyResult};
 use std::io::Write;

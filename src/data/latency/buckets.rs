@@ -12,7 +12,7 @@ use std::path::Path;
 const BUCKET_LIMIT: usize = 20_000_000;
 
 /// A message, and the line that it is about.
-pub(super) type Fault = (u64, String);
+pub(super) type Violation = (u64, String);
 
 /// Whether a line ends in an encoded histogram, and not only in a word such as HISTORY.
 fn has_histogram(line: &str) -> bool {
@@ -82,7 +82,7 @@ fn read_table<'a>(
     reading: &Reading,
     states: Option<f64>,
     all: &mut Latencies,
-) -> Result<(), Fault> {
+) -> Result<(), Violation> {
     let mut rows =
         lines.skip_while(|(_, line)| !words(line).concat().starts_with("valuepercentile"));
     let separator = rows
@@ -134,7 +134,7 @@ fn read_log<'a>(
     reading: &Reading,
     states: Option<f64>,
     all: &mut Latencies,
-) -> Result<(), Fault> {
+) -> Result<(), Violation> {
     let (mut buckets, mut total) = (0, 0.0);
     for (number, line) in lines
         .skip_while(|(_, line)| !has_histogram(line))

@@ -1,6 +1,6 @@
 //! Prometheus histograms: a scrape, or the answer to an instant query.
 
-use super::buckets::{Fault, fresh};
+use super::buckets::{Violation, fresh};
 use super::outcome::{Outcome, failure};
 use super::{Latencies, Reading};
 use crate::data::dialect::unit_in;
@@ -40,7 +40,11 @@ pub(super) fn is_answer(text: &str) -> bool {
         && text[..text.floor_char_boundary(500)].contains("\"resultType\"")
 }
 
-pub(super) fn read_answer(text: &str, reading: &Reading, all: &mut Latencies) -> Result<(), Fault> {
+pub(super) fn read_answer(
+    text: &str,
+    reading: &Reading,
+    all: &mut Latencies,
+) -> Result<(), Violation> {
     let answer: Value = serde_json::from_str(text)
         .map_err(|error| (error.line() as u64, format!("it is not valid JSON: {error}")))?;
     let refusal = || {
@@ -71,7 +75,7 @@ pub(super) fn read<'a>(
     lines: impl Iterator<Item = (u64, &'a str)>,
     reading: &Reading,
     all: &mut Latencies,
-) -> Result<(), Fault> {
+) -> Result<(), Violation> {
     // Of two scrapes in one file, the later counts.
     let mut histograms = Histograms::new();
     for (number, line) in lines {
@@ -115,7 +119,11 @@ fn unit_of(metric: &str) -> Option<f64> {
     if is_envoys(metric) { Some(1e-3) } else { unit_in(metric) }
 }
 
-fn count(mut histograms: Histograms, reading: &Reading, all: &mut Latencies) -> Result<(), Fault> {
+fn count(
+    mut histograms: Histograms,
+    reading: &Reading,
+    all: &mut Latencies,
+) -> Result<(), Violation> {
     // Histograms of sizes, and Envoy's of connections, stand beside those of calls.
     for wanted in [is_envoys, |metric: &str| unit_of(metric).is_some()] {
         if histograms.keys().any(|(metric, _)| wanted(metric)) {

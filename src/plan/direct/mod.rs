@@ -13,9 +13,10 @@ mod values;
 
 pub use adaptive::ByTimeLeft;
 
-use super::problem::Tables;
-use super::trial::{self, Figures};
-use super::{Prediction, margin};
+use super::Prediction;
+use super::shares::problem::Tables;
+use super::trials::margin;
+use super::trials::trial::{self, Figures};
 use crate::analysis::{Candidates, round_tick};
 use crate::engine::{Key, Time};
 use crate::model::{Flow, Model, Service, Workflow};
@@ -173,7 +174,9 @@ fn plan_for(
     let fixed = Fixed { flow, stages: &stages, visits: &visits, key };
     let single = visits == [1.0];
     // The contexts give the figures of one visit, unless more than the trace ties its calls together.
-    let counted = single && stages[0].is_joint() && !super::predict::reacts(model, workflow, base);
+    let counted = single
+        && stages[0].is_joint()
+        && !crate::plan::invocation::predict::reacts(model, workflow, base);
     let fixed_steps = |plan: &[Outlook]| -> Vec<Step> {
         stages
             .iter()

@@ -25,6 +25,7 @@ const FRONT_POINTS: usize = 32;
 
 /// The services that a workflow's activities are bound to.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Binding {
     /// By activity: the bound service and then the runners-up, by their places in its list.
     pub ranked: BTreeMap<usize, Vec<usize>>,

@@ -10,7 +10,7 @@ use std::fmt;
 const DEPTH: usize = 12;
 
 /// A place, and what is wrong with it.
-pub(super) type Fault = (usize, &'static str);
+pub(super) type Violation = (usize, &'static str);
 
 /// A flow, as TOML.
 #[derive(Clone)]
@@ -82,7 +82,7 @@ pub(super) struct Net {
 }
 
 impl Net {
-    pub fn new(mut places: Vec<Place>) -> Result<Net, Fault> {
+    pub fn new(mut places: Vec<Place>) -> Result<Net, Violation> {
         let (start, end) = (places.len(), places.len() + 1);
         let entered: IndexSet<usize> =
             places.iter().flat_map(|place| place.next.iter().copied()).collect();
@@ -150,7 +150,7 @@ impl Net {
         self.places[place].kind == Kind::Parallel && self.before[place].len() > 1
     }
 
-    pub fn flow(&self, draft: &mut Draft) -> Result<Part, Fault> {
+    pub fn flow(&self, draft: &mut Draft) -> Result<Part, Violation> {
         self.routes(self.places.len() - 2, self.places.len() - 1, draft, 0)
     }
 
@@ -161,7 +161,7 @@ impl Net {
         stop: usize,
         draft: &mut Draft,
         depth: usize,
-    ) -> Result<Part, Fault> {
+    ) -> Result<Part, Violation> {
         // Places that do nothing and lead one way are passed over.
         let skip = |mut place: usize| {
             while place != stop
@@ -246,7 +246,7 @@ impl Net {
         outer: usize,
         draft: &mut Draft,
         depth: usize,
-    ) -> Result<Part, Fault> {
+    ) -> Result<Part, Violation> {
         let (starts, stop, end) =
             (&self.places[split].next, self.meeting[split], self.places.len() - 1);
         let inside = self.within(starts, stop);

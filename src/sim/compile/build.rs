@@ -146,7 +146,7 @@ fn pool_uses(
     }
     let mut with_states: Vec<_> =
         model.services.iter().filter(|own| own.sandbox.is_some()).collect();
-    for fault in &model.disruptions {
+    for fault in &model.faults {
         if let Effect::Stall(services) = &fault.effect {
             with_states.extend(services.iter().map(|&service| &model.services[service]));
         }

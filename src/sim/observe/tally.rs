@@ -10,6 +10,7 @@ use std::ops::AddAssign;
 
 /// The measured instances of one replication.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Tally {
     /// By workflow.
     pub workflows: Vec<WorkflowTally>,
@@ -48,6 +49,7 @@ pub struct Backlog {
 
 /// The instances of one workflow.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct WorkflowTally {
     /// How many ended in each way, in the order of [`Outcome::ALL`].
     pub outcomes: [u64; 6],
@@ -160,6 +162,7 @@ impl WorkflowTally {
 
 /// The visits to one step.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct StepTally {
     /// The visits that got a reply.
     pub replies: u64,
@@ -175,6 +178,7 @@ pub struct StepTally {
 
 /// Some calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CallTally {
     /// How many were started.
     pub started: u64,
@@ -206,6 +210,7 @@ impl AddAssign for CallTally {
 
 /// The use of one pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct PoolTally {
     /// The calls of the instances that arrived in the period, and the work within it.
     pub calls: CallTally,

@@ -211,7 +211,7 @@ impl<'a, 'w> Run<'a, 'w> {
             self.interpreter.advance(scope, handle, graph.entry, now);
         }
         self.finish_if_done(handle.index());
-        if number % PROGRESS == 0 {
+        if number.is_multiple_of(PROGRESS) {
             self.workflows[workflow].report_progress(&self.watch);
         }
     }

@@ -80,7 +80,7 @@ impl<'a> Group<'a> {
             activities.any(|&activity| self.model.activities[activity].services.contains(service))
         };
         !self.is_lone()
-            && self.model.disruptions.iter().any(|fault| match &fault.effect {
+            && self.model.faults.iter().any(|fault| match &fault.effect {
                 Effect::Stall(services) | Effect::Slow(services, _) => services.iter().any(calls),
                 Effect::Surge(workflow, _) => self.members.contains(workflow),
             })

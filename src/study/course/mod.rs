@@ -175,7 +175,7 @@ pub(super) fn choose(
     }
     // With faults, a window is about a hundredth of the run; less, if none would come before them.
     let ends = courses.iter().map(|course| course.end(model, |index| course.legs[index].disrupted));
-    let first_fault = model.disruptions.iter().map(|fault| fault.from).min().unwrap_or_default();
+    let first_fault = model.faults.iter().map(|fault| fault.from).min().unwrap_or_default();
     let window =
         |end: Time| round_tick(Time((first_fault.0 / 2).clamp(end.0 / 1_000, end.0 / 100)));
     let hundredth = ends.max().filter(|&end| end > Time::ZERO).map(window);

@@ -42,7 +42,7 @@ impl Pilot {
             services: whole.services.clone(),
             activities: whole.activities.clone(),
             generators: Vec::new(),
-            disruptions: Vec::new(),
+            faults: Vec::new(),
         };
         for workflow in &mut model.workflows {
             workflow.start = Time::ZERO;

@@ -205,7 +205,7 @@ impl Group<'_> {
         let load =
             loads.iter().map(|load| load.nominal).filter(|&load| load < 1.0).fold(0.0, f64::max);
         let mut aftermath = one.pilot.fill_time().secs();
-        for fault in &self.model.disruptions {
+        for fault in &self.model.faults {
             let seconds = (fault.to - fault.from).secs();
             let (held_back, longest_call) = match fault.effect {
                 Effect::Stall(_) => (1.0, 0.0),
