@@ -144,7 +144,10 @@ impl Admission for LookAhead {
     fn admit(&mut self, job: &Job, pool: &dyn PoolView) -> Option<u64> {
         let mut jobs = pool.jobs();
         jobs.push((*job, None));
-        jobs.sort_by_key(|(job, server)| (job.due, server.is_none(), job.arrival));
+        // The pool lists its calls in no particular order, so that must not decide a tie.
+        jobs.sort_by_key(|(job, server)| {
+            (job.due, server.is_none(), job.arrival, job.class, job.used)
+        });
         let bound =
             jobs.iter().filter_map(|(_, server)| *server).max().map_or(0, |last| last as usize + 1);
         let mut work = vec![Time::ZERO; (bound + jobs.len()).min(pool.servers() as usize)];

@@ -44,7 +44,7 @@ pub trait PoolView {
     fn servers(&self) -> u32;
     /// How many calls are in it.
     fn present(&self) -> usize;
-    /// Each of them, with the server that it is bound to, if any.
+    /// Each of them in no particular order, with the server that it is bound to, if any.
     fn jobs(&self) -> Vec<(Job, Option<u32>)>;
 }
 

@@ -193,6 +193,20 @@ fn a_flood_cuts_its_own_streams_at_the_same_instant_on_every_path() {
     assert_eq!(fast.workflows[1].count(Outcome::OnTime), 50);
 }
 
+/// Calls with one deadline that came at one instant have had different shares of their work.
+#[test]
+fn look_ahead_does_not_go_by_the_order_in_which_a_pool_keeps_its_calls() {
+    let case = Case::new(
+        "seed = 708
+         warmup = 0
+         services.s1 = { time.samples = [3, 1], servers = 2 }
+         activities.a1 = { services = ['s1'], persistence = 0.1 }
+         workflows.w0 = { flow = 'a1', arrivals.closed = { clients = 3, think = 1 }, instances = 56, deadline = 10 }
+         policies.p = { losers = 'dequeue', deadlines = 'ed', discipline.round_robin.quantum = 1, admission = 'look_ahead', timeout = 2, retry = 2 }",
+    );
+    case.check_agreement().unwrap();
+}
+
 /// Running ahead changes which slots instances get, and so whose old timers they would meet.
 #[test]
 fn an_instance_is_not_escalated_in_the_turn_of_one_that_has_ended() {
