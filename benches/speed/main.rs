@@ -103,7 +103,7 @@ fn rules() {
     {
         let text = format!(
             "services.s = {{ time.exponential.mean = 1, servers = 1{room} }}
-             workflows.w = {{ flow = 's', arrivals.poisson = 0.8, deadline = 30, instances = 500_000 }}
+             workflows.w = {{ flow = 's', arrivals.poisson = 0.87, deadline = 30, instances = 500_000 }}
              policies.p = {{ timeout = 12, retry = {{ count = 1, backoff = 1 }}{rule} }}"
         );
         let scenario = Scenario::parse(&text, Path::new("rules.toml"), &Overrides::default())

@@ -2,7 +2,7 @@
 
 use super::round_tick;
 use crate::engine::Time;
-use crate::model::{Flow, Routes, State, Task, chance_of_any};
+use crate::model::{Flow, Routes, State, Task, chances_to_be_first};
 use realfft::RealFftPlanner;
 
 /// The deadline is cut into at least this many cells.
@@ -339,13 +339,17 @@ impl<'a> Grid<'a> {
                 .iter()
                 .fold(self.instant(0.0), |all, (p, branch)| mix(all, *p, &self.time_of(branch))),
             Flow::Any(branches) => {
-                let mut last = self.instant(1.0);
-                for branch in branches {
-                    last = later(last, &self.time_if_taken(branch));
+                // A choice of the first branch to be taken, beside which each later one is taken or not.
+                let mut all = self.instant(0.0);
+                let mut later_ones = self.instant(1.0);
+                for ((chance, flow), first) in
+                    branches.iter().zip(chances_to_be_first(branches)).rev()
+                {
+                    let own = self.time_of(flow);
+                    all = mix(all, first, &later(own.clone(), &later_ones));
+                    later_ones = later(later_ones, &mix(self.instant(1.0 - chance), *chance, &own));
                 }
-                // That includes the case in which no branch is taken.
-                let some = chance_of_any(branches);
-                mix(self.instant(1.0 - 1.0 / some), 1.0 / some, &last)
+                all
             }
             Flow::Routes(routes) => {
                 let times: Vec<Gridded> =

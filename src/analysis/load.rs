@@ -52,9 +52,7 @@ impl Visit<'_> {
 
     fn can_be_turned_away(&self) -> bool {
         let mut pools = self.activity.services.iter().filter_map(|&s| self.model.services[s].pool);
-        pools.any(|pool| {
-            self.model.pools[pool].waiting_room.is_some() || self.policy.pools[pool].turns_away()
-        })
+        pools.any(|pool| self.policy.turns_away_at(self.model, pool))
     }
 
     /// The service of a visit that is one call, and its retries.
@@ -190,7 +188,8 @@ pub fn loads(model: &Model, policy: &Policy) -> Vec<Load> {
                 load.partial |= mean_rate.is_none();
                 let worst = offered(steady_rate * all_visits[step] * most, cold);
                 load.worst += worst;
-                if policy.in_flight.is_some() || policy.pools[pool].turns_away() {
+                let has_rules = policy.pools[pool].turns_away();
+                if policy.caps_backlog() || has_rules && policy.turns_away_at(model, pool) {
                     continue;
                 }
                 let leaves_losers = policy.losers == Losers::Run && visit.only().is_none();

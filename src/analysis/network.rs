@@ -247,9 +247,8 @@ fn mean_of_last(branches: impl Iterator<Item = (f64, f64)> + Clone, longest: f64
     // ∫ 1 − Π (1 − p exp(−t / W)) dt by the trapezoid rule in log t, which converges very fast.
     let mut integral = 0.0;
     for time in (-100..25).map(|index| longest * (0.2 * f64::from(index)).exp()) {
-        let ended =
-            |(chance, mean): (f64, f64)| 1.0 - chance - chance * (-time / mean.abs()).exp_m1();
-        integral += 0.2 * time * (1.0 - branches.clone().map(ended).product::<f64>());
+        let log_ended = |(chance, mean): (f64, f64)| (-chance * (-time / mean.abs()).exp()).ln_1p();
+        integral -= 0.2 * time * branches.clone().map(log_ended).sum::<f64>().exp_m1();
     }
     integral
 }

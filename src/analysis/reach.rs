@@ -53,9 +53,9 @@ fn entries(block: &Flow, through: &[f64]) -> (Vec<f64>, f64) {
             (block.entries_of_parts(), mixed.sum())
         }
         Flow::Any(branches) => {
-            let spared =
-                |((chance, _), through): (&(f64, Flow), &f64)| 1.0 - chance * (1.0 - through);
-            let fails = 1.0 - branches.iter().zip(through).map(spared).product::<f64>();
+            let failing =
+                branches.iter().zip(through).map(|((chance, _), through)| chance * (1.0 - through));
+            let fails = -failing.map(|chance| (-chance).ln_1p()).sum::<f64>().exp_m1();
             (block.entries_of_parts(), (1.0 - fails / chance_of_any(branches)).max(0.0))
         }
         Flow::Loop { repeat, .. } => {

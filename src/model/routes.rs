@@ -282,7 +282,14 @@ fn ordered_groups(states: &[State]) -> Vec<Vec<usize>> {
         graph.add_node(());
     }
     for (from, state) in states.iter().enumerate() {
-        for to in state.next.iter().filter_map(|&(_, to)| to) {
+        // Which way closes a loop with several entrances depends on the order of the search. That goes
+        // by chances and names, so that the order in which they are written does not matter.
+        let mut ways: Vec<(f64, usize)> =
+            state.next.iter().filter_map(|&(chance, to)| Some((chance, to?))).collect();
+        ways.sort_by(|a, b| {
+            b.0.total_cmp(&a.0).then_with(|| states[a.1].name.cmp(&states[b.1].name))
+        });
+        for (_, to) in ways {
             graph.add_edge(NodeIndex::new(from), NodeIndex::new(to), ());
         }
     }

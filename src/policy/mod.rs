@@ -11,7 +11,7 @@ pub use schedule::{Attempt, Schedule};
 pub use serving::{Admission, AdmissionMaker, Job, PoolPolicy, PoolView, Ranking};
 
 use crate::engine::Time;
-use crate::model::{Client, Losers, Model, Removal, Replicas};
+use crate::model::{Client, Losers, Model, Removal, Replicas, limits};
 use std::sync::Arc;
 
 /// What a policy knows when an instance reaches a step.
@@ -96,6 +96,21 @@ impl Policy {
     /// The rules of `activity`, if it has any.
     pub fn rules(&self, activity: usize) -> Option<&Client> {
         self.clients.get(activity).filter(|client| !client.is_plain())
+    }
+
+    /// Whether `pool` turns calls away before its backlog is so long that a run is cut. A higher limit
+    /// is as good as none.
+    pub(crate) fn turns_away_at(&self, model: &Model, pool: usize) -> bool {
+        let own = &self.pools[pool];
+        let mut rooms = model.pools[pool].waiting_room.into_iter().chain(own.queue_limit);
+        own.drops_expired
+            || !own.admission.is_empty()
+            || rooms.any(|room| (room as usize) < limits::BACKLOG)
+    }
+
+    /// The same for the cap on instances.
+    pub(crate) fn caps_backlog(&self) -> bool {
+        self.in_flight.is_some_and(|cap| cap < limits::BACKLOG as u64)
     }
 
     /// Which of its activity's services a step of a workflow can call.

@@ -53,6 +53,13 @@ pub fn rises(runs: &[&[f64]]) -> bool {
     error.is_some_and(|error| mean(&steps) > RISE * error)
 }
 
+/// Whether a backlog that owes nothing to chance is higher in each eighth of its later half than in the last.
+pub fn creeps(run: &[f64]) -> bool {
+    let later = &run[run.len() / 2..];
+    let blocks: Vec<f64> = later.chunks(later.len().div_ceil(8).max(1)).map(mean).collect();
+    blocks.len() > 1 && blocks.windows(2).all(|pair| pair[1] > pair[0])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -124,8 +124,9 @@ impl<'a> Evidence<'a> {
         let by_latency = worth_of(&latencies, merged.latency.variance()).filter(|_| tied);
         let mut worth = by_latency.unwrap_or(instances);
         // Where calls are turned away, latencies show nothing. Full servers stay so for about as many
-        // calls as the root of their number.
-        let mut burst = self.policy.in_flight.map_or(1.0, |cap| (cap as f64).sqrt());
+        // calls as the root of their number, and a full cap likewise.
+        let mut burst =
+            self.policy.in_flight.map_or(1.0, |cap| self.in_flight(workflow, cap).sqrt());
         for pool in pools {
             let Pool { servers, waiting_room, .. } = self.model.pools[pool];
             if waiting_room.is_some() || self.policy.pools[pool].turns_away() {
@@ -145,6 +146,16 @@ impl<'a> Evidence<'a> {
         }
         worth = worth.min(instances / burst);
         worth.max(self.runs.samples.len() as f64).min(instances)
+    }
+
+    /// The mean number of instances in flight under a `cap`, by Little's law, and at least 1.
+    fn in_flight(&self, workflow: usize, cap: u64) -> f64 {
+        let figure = |metric| self.runs.pooled(Part::Workflow(workflow), metric).value();
+        let mean = figure("throughput").zip(figure("latency_mean")).map(|(rate, stay)| rate * stay);
+        // Instances that fail are in flight too, and neither figure counts them.
+        let merged = &self.runs.workflows[workflow];
+        let all_completed = merged.latency.count() as f64 >= merged.arrived as f64;
+        mean.filter(|_| all_completed).unwrap_or(cap as f64).max(1.0)
     }
 
     /// How many of those lie beyond the quantile of its latency for this `share`.

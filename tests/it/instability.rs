@@ -168,3 +168,36 @@ fn a_pool_is_not_unstable_for_what_never_happens_together_or_in_the_run() {
          workflows.v = { flow = 'long', arrivals.poisson = 0.0001 }");
     assert!(flooded.unstable.is_empty() && verdict(&flooded) != Verdict::Missed);
 }
+
+/// Each arrival waits a little longer than the last, until the bound is reached and nearly all are late.
+#[test]
+fn clockwork_that_creeps_up_to_its_bound_is_never_met() {
+    for (service, gap, deadline, policy) in [
+        ("time = 1, waiting_room = 1000", 0.999, 100, ""),
+        ("time = 1, waiting_room = 1000", 0.999_999, 100, ""),
+        ("time.cycle = [0.5, 1.5], waiting_room = 200", 0.999, 60, ""),
+        ("time = 1", 0.999, 10_000, "admission.queue = 100_000"),
+        ("time = 1", 0.999, 10_000, "admission.in_flight = 100_000"),
+        // The load comes of a hedge that always leaves.
+        ("time = 1, waiting_room = 1000", 1.999, 400, "invoke.hedge.delay = 0.1"),
+    ] {
+        let text = format!(
+            "services.s = {{ {service}, servers = 1 }}
+             workflows.w = {{ flow = 's', arrivals.every = {gap}, deadline = {deadline}, target = 0.9 }}
+             policies.p = {{ {policy} }}"
+        );
+        assert_ne!(verdict(&run(&text)), Verdict::Met, "{text}");
+    }
+}
+
+#[test]
+fn a_limit_that_no_run_can_reach_does_not_hide_an_unstable_pool() {
+    for (room, policy) in [
+        (", waiting_room = 1e8", ""),
+        ("", "policies.p.admission.queue = 1e8"),
+        ("", "policies.p.admission.in_flight = 1e8"),
+    ] {
+        let result = run(&mm1(1.2, room, "deadline = 1e6, target = 0.5", policy));
+        assert!(result.unstable == ["s"] && verdict(&result) == Verdict::Missed, "{room}{policy}");
+    }
+}

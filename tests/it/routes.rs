@@ -178,3 +178,42 @@ fn a_planner_declines_routes_that_it_would_take_too_long_over() {
     mentions(&error.to_string(), &["cannot handle `routes`", "`w`"]);
     assert!((run(text).of("predicted_calls").value - 10_000.0).abs() < 1e-3);
 }
+
+#[test]
+fn the_order_in_which_ways_are_written_changes_no_deadline() {
+    let ways = ["{ p = 0.5, to = 'b' }", "{ p = 0.5, to = 'c' }"];
+    let [first, second] = [[0, 1], [1, 0]].map(|[one, other]| {
+        let flow = format!(
+            "{{ routes = {{ a = [{}, {}], b = [{{ p = 0.1, to = 'c' }}, {{ p = 0.9 }}], c = {{ flow = ['c', 'c'], next = [{{ p = 0.1, to = 'b' }}, {{ p = 0.9 }}] }} }} }}",
+            ways[one], ways[other]
+        );
+        let text = format!("services = {{ a.time = 1, b.time = 1, c.time = 2 }}\nworkflows.w = {{ flow = {flow}, deadline = 9, instances = 1 }}\npolicies.p.deadlines = 'ed'");
+        run(&text).figure("activity:b", "deadline").value
+    });
+    assert_eq!(first, second);
+}
+
+/// Half of the instances take `a` alone, and the others wait for `x` as well.
+#[test]
+fn selection_goes_by_the_longest_of_the_branches_that_an_any_takes() {
+    for branches in [
+        "{ p = 1, flow = 'a' }, { p = 0.5, flow = 'x' }",
+        "{ p = 0.5, flow = 'x' }, { p = 1, flow = 'a' }",
+    ] {
+        let result = run(&format!(
+            "services = {{ a.time = 1, x.time = 2 }}
+             workflows.w = {{ flow.any = [{branches}], instances = 1 }}
+             policies.p.select = 'best'"
+        ));
+        assert_eq!(result.of("binding_time").value, 1.5);
+    }
+}
+
+#[test]
+fn an_any_of_tiny_chances_takes_one_branch() {
+    let result = run("services = { a.time = 1, b = { time = 3, failure = 0.5 } }
+         workflows.w = { flow = [{ any = [{ p = 1e-18, flow = 'a' }, { p = 1e-18, flow = 'b' }] }, 'a'], deadline = 3 }");
+    assert!((result.of("predicted_on_time_rate").value - 0.5).abs() < 1e-9);
+    assert!((result.of("predicted_calls").value - 1.75).abs() < 1e-9);
+    agrees(result.of("calls_mean"), 1.75);
+}

@@ -3,6 +3,7 @@
 use crate::support::*;
 use slackline::model::Model;
 use slackline::policy::{Job, Policy, PoolView};
+use slackline::stats::Verdict;
 use slackline::study::{self, PolicyResult, Settings};
 use std::sync::Arc;
 
@@ -141,6 +142,24 @@ fn a_budget_belongs_to_a_caller_and_its_target_however_many_steps_call_it() {
              policies.p = {{ retry = 1, budget = {{ ratio = 0, burst = 10 }} }}"
         ));
         assert_eq!(result.figure("service:d", "calls").value, visits + 10.0, "{flow}");
+    }
+}
+
+#[test]
+fn a_budget_or_a_cap_that_is_never_reached_leaves_a_target_met() {
+    let budget = "budget = { ratio = 0.1, burst = 1e6 }";
+    for (servers, length, policy) in [
+        (", servers = 1", "", budget.into()),
+        (", servers = 1", "", format!("{budget}, retry = 2")),
+        ("", ", instances = 400", "admission.in_flight = 1e6".into()),
+    ] {
+        let rate = if servers.is_empty() { 100.0 } else { 0.5 };
+        let result = run(&format!(
+            "services.s = {{ time.exponential.mean = 1{servers} }}
+             workflows.w = {{ flow = 's', arrivals.poisson = {rate}, deadline = 10, target = 0.9{length} }}
+             policies.p = {{ {policy} }}"
+        ));
+        assert_eq!(verdict(&result), Verdict::Met, "{policy}");
     }
 }
 

@@ -1,7 +1,10 @@
 //! One quality of a workflow, as a formula in the qualities of its tasks.
 
-use crate::model::{Flow, Routes, Task, chances_to_be_first};
+use crate::model::{Flow, Routes, Task, chance_of_any, chances_to_be_first};
 use std::collections::BTreeMap;
+
+/// The most branches of an `any` whose every combination is weighed.
+const ENUMERATED: usize = 8;
 
 /// Each operand is a value's index with its weight; in a product, its exponent.
 type Terms = Vec<(usize, f64)>;
@@ -107,9 +110,10 @@ impl Circuit {
             (Flow::Routes(routes), Quality::Reliability) => {
                 self.reliability_of(routes, parts.collect())
             }
-            (Flow::Any(branches), Quality::Reliability | Quality::Time) => {
-                self.any(branches, parts.collect(), quality)
+            (Flow::Any(branches), Quality::Reliability) => {
+                self.reliability_of_any(branches, parts.collect())
             }
+            (Flow::Any(branches), Quality::Time) => self.time_of_any(branches, parts.collect()),
             (Flow::Xor(_) | Flow::Any(_) | Flow::Routes(_), _) => {
                 let entered = parts.zip(flow.entries_of_parts());
                 entered.flat_map(|(part, entries)| weighted(part, entries)).collect()
@@ -131,22 +135,47 @@ impl Circuit {
         }
     }
 
-    /// The time or the reliability of an `any` whose branches come to `parts`. It is a choice of the
-    /// first branch to be taken, beside which each later one is taken or not.
-    fn any(&mut self, branches: &[(f64, Flow)], parts: Vec<Terms>, quality: Quality) -> Terms {
-        let (in_turn, side_by_side) = match quality {
-            Quality::Reliability => (Op::Product, Op::Product),
-            _ => (Op::Sum, Op::Max),
-        };
-        let nothing = self.gate(in_turn, Vec::new());
-        let mut later = nothing;
+    /// The time of an `any` whose branches come to `parts`: for each set of branches that can be taken,
+    /// that of its longest. With too many sets, all branches count as taken.
+    fn time_of_any(&mut self, branches: &[(f64, Flow)], parts: Vec<Terms>) -> Terms {
+        let times: Vec<usize> = parts.into_iter().map(|part| self.value(Op::Sum, part)).collect();
+        let possible = times.into_iter().zip(branches).filter(|(_, (chance, _))| *chance > 0.0);
+        let possible: Vec<(usize, f64)> =
+            possible.map(|(time, (chance, _))| (time, *chance)).collect();
+        if possible.len() > ENUMERATED {
+            return self.latest(possible.into_iter().map(|(time, _)| time));
+        }
+        let mut terms = Vec::new();
+        for set in 1..1usize << possible.len() {
+            let mut taken = Vec::new();
+            let mut chance_of_set = 1.0 / chance_of_any(branches);
+            for (branch, &(time, chance)) in possible.iter().enumerate() {
+                if set >> branch & 1 == 1 {
+                    taken.push(time);
+                    chance_of_set *= chance;
+                } else {
+                    chance_of_set *= 1.0 - chance;
+                }
+            }
+            if chance_of_set > 0.0 {
+                terms.push((self.latest(taken.into_iter())[0].0, chance_of_set));
+            }
+        }
+        terms
+    }
+
+    /// The reliability of an `any` whose branches come to `parts`. It is a choice of the first branch
+    /// to be taken, beside which each later one is taken or not.
+    fn reliability_of_any(&mut self, branches: &[(f64, Flow)], parts: Vec<Terms>) -> Terms {
+        let certain = self.gate(Op::Product, Vec::new());
+        let mut later = certain;
         let mut choices = Vec::new();
         let chances = branches.iter().map(|(chance, _)| *chance).zip(chances_to_be_first(branches));
         for (part, (chance, first)) in parts.into_iter().zip(chances).rev() {
-            let taken = self.value(in_turn, part);
-            choices.push((self.gate(side_by_side, vec![(taken, 1.0), (later, 1.0)]), first));
-            let maybe = self.gate(Op::Sum, vec![(taken, chance), (nothing, 1.0 - chance)]);
-            later = self.gate(side_by_side, vec![(maybe, 1.0), (later, 1.0)]);
+            let taken = self.value(Op::Product, part);
+            choices.push((self.gate(Op::Product, vec![(taken, 1.0), (later, 1.0)]), first));
+            let maybe = self.gate(Op::Sum, vec![(taken, chance), (certain, 1.0 - chance)]);
+            later = self.gate(Op::Product, vec![(maybe, 1.0), (later, 1.0)]);
         }
         vec![(self.gate(Op::Sum, choices), 1.0)]
     }

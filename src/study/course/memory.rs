@@ -9,7 +9,7 @@ use crate::analysis::loads;
 use crate::engine::Time;
 use crate::model::{Arrivals, Distribution, Model, limits};
 use crate::sim::{self, Line, Tally};
-use crate::stats::settling::{drift, mean, meeting, rises, upper_median};
+use crate::stats::settling::{creeps, drift, mean, meeting, rises, upper_median};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The runs from each end.
@@ -41,7 +41,7 @@ pub(super) struct Memory {
 pub(super) fn overloaded(pilot: &Pilot) -> BTreeSet<Line> {
     let (model, loads) = (&pilot.model, loads(&pilot.model, pilot.policy()));
     let unbounded =
-        || pilot.lines.keys().filter(|line| model.pools[line.pool].waiting_room.is_none());
+        || pilot.lines.keys().filter(|line| !pilot.policy().turns_away_at(model, line.pool));
     // An overloaded pool throttles those behind it, so only the worst is certain.
     let worst = unbounded().map(|line| loads[line.pool].least).fold(0.0, f64::max);
     let mut last_lines = BTreeMap::new();
@@ -73,9 +73,8 @@ fn is_random(model: &Model, pool: usize) -> bool {
 pub(super) fn is_bounded(pilot: &Pilot, line: Line) -> bool {
     let is_open =
         |place: &sim::Place| pilot.model.workflows[place.workflow].arrivals.steady_rate().is_some();
-    pilot.model.pools[line.pool].waiting_room.is_some()
-        || pilot.policy().pools[line.pool].turns_away()
-        || pilot.policy().in_flight.is_some()
+    pilot.policy().turns_away_at(&pilot.model, line.pool)
+        || pilot.policy().caps_backlog()
         || !pilot.lines[&line].iter().any(is_open)
 }
 
@@ -186,6 +185,7 @@ fn settling_times(
         stable().flat_map(|(_, line)| pilot.ballast(*line, fits * wanted(line), &empty[0]));
     let overfull = pilot.census(memory.tried, ballast.collect(), "memory", RUNS)?;
 
+    let loads = loads(&pilot.model, pilot.policy());
     let early = BINS as usize / 3;
     let can_tip = pilot.patience() > Time::ZERO;
     let mut times = Vec::new();
@@ -198,9 +198,12 @@ fn settling_times(
             let met = if tipped && can_tip { Some(early) } else { meeting(low, high, ballast) };
             met.map_or(f64::INFINITY, |bin| bin as f64)
         });
-        // Clockwork at a load of exactly 1 never works its ballast off, and never gets any either.
+        // Clockwork at a load of exactly 1 never works its ballast off, and never gets any either. Above
+        // that it creeps up to its bound, however slowly.
         let clockwork = from_empty.iter().all(|run| *run == from_empty[0])
-            && !is_random(&pilot.model, line.pool);
+            && !is_random(&pilot.model, line.pool)
+            && loads[line.pool].nominal <= 1.0 + ROUNDING
+            && !creeps(from_empty[0]);
         let met = if clockwork { 0.0 } else { upper_median(meetings) };
         let bins = met.max(drift(&from_empty) as f64);
         if bins <= early as f64 {

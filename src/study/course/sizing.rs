@@ -115,7 +115,7 @@ impl Group<'_> {
             // There is no state to carry over.
         } else if pilot.lines.is_empty() {
             // A cap on instances makes them meet, as servers without a waiting room would.
-            let filling = pilot.policy().in_flight.map_or(Time::ZERO, |_| pilot.fill_time());
+            let filling = if pilot.can_reach_cap() { pilot.fill_time() } else { Time::ZERO };
             let time = pilot.hidden_memory().max(filling);
             settling = if time > Time::ZERO { Settling::Takes(time) } else { Settling::Unasked };
         } else if matters || self.is_steady() || !memory::formulas_settle_it(&pilot) {

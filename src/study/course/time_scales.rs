@@ -5,6 +5,7 @@ use crate::analysis::{Fold, Work, mean_time};
 use crate::engine::Time;
 use crate::model::{Arrivals, Losers, Model, Removal, Workflow};
 use crate::policy::Policy;
+use crate::policy::needs::{self, Need};
 use crate::sim::Place;
 
 /// A sandbox that is kept for longer than a year is kept for good.
@@ -64,18 +65,55 @@ impl Pilot {
     /// For how long the model keeps what no backlog shows: idle sandboxes, and the tokens of budgets.
     pub fn hidden_memory(&self) -> Time {
         let mut longest: f64 = 0.0;
-        for (workflow, rate) in self.model.workflows.iter().zip(&self.rates) {
+        for (index, (workflow, rate)) in self.model.workflows.iter().zip(&self.rates).enumerate() {
             let sandboxes = self.model.services_of(workflow).filter_map(|own| own.sandbox.as_ref());
             let kept = sandboxes.map(|sandbox| sandbox.keep_alive.secs());
             longest = kept.filter(|&kept| kept < FOR_GOOD).fold(longest, f64::max);
-            for (&activity, visits) in workflow.steps().iter().zip(workflow.flow().visits()) {
-                let budget = self.policy().rules(activity).and_then(|client| client.budget);
-                if let Some(budget) = budget.filter(|_| rate * visits > 0.0) {
+            for (step, visits) in workflow.flow().visits().into_iter().enumerate() {
+                if let Some(budget) = self.policy().client(workflow.steps()[step]).budget
+                    && rate * visits > 0.0
+                    && self.can_call_again(index, step)
+                {
                     longest = longest.max(budget.burst / budget.ratio.max(0.01) / (rate * visits));
                 }
             }
         }
         Time::from_secs(longest)
+    }
+
+    /// Whether a visit to this step can hedge or retry, and so spend a token.
+    fn can_call_again(&self, workflow: usize, step: usize) -> bool {
+        let needs = needs::of_step(&self.model, self.policy(), workflow, step);
+        let makes_one_call = Need::TIMES
+            | Need::CHANGING
+            | Need::DEADLINES
+            | Need::Waiting
+            | Need::Disciplines
+            | Need::Sandboxes
+            | Need::Cap
+            | Need::Persistence
+            | Need::Failures
+            | Need::Budgets
+            | Need::Replicas
+            | Need::HedgeGates;
+        let is_told = Need::Errors | Need::Timeouts | Need::WaitingRooms | Need::Admission;
+        // A retry needs something to tell the caller, and that needs a retry to follow it.
+        !(makes_one_call | Need::Retries).is_superset(needs)
+            && !(makes_one_call | is_told).is_superset(needs)
+    }
+
+    /// Whether the cap on instances is within reach of those that are in flight where none has to wait.
+    pub fn can_reach_cap(&self) -> bool {
+        let steps = self.model.workflows.iter().map(|own| own.flow().visits().iter().sum::<f64>());
+        let retries = self.policy().clients.iter().map(|client| client.retry);
+        // Pauses that grow can be of any length.
+        if retries.clone().any(|retry| retry.count > 0 && retry.backoff > Time::ZERO) {
+            return self.policy().in_flight.is_some();
+        }
+        let tries = 1.0 + f64::from(retries.map(|retry| retry.count).max().unwrap_or(0));
+        let each_call = (self.fill_time() + self.patience()).secs();
+        let usual = self.rate() * steps.fold(1.0, f64::max) * tries * each_call;
+        self.policy().in_flight.is_some_and(|cap| (cap as f64) < 100.0 * (usual + 10.0))
     }
 
     /// After how long streams that arrive by the clock do the same again, where they meet others.
