@@ -77,7 +77,7 @@ impl Model {
         Some(model)
     }
 
-    /// The model with the [`Recorded::best_case`] of each service; `None` if none has one.
+    /// The model with the best case of each service's records; `None` if none has one.
     pub fn best_case(&self) -> Option<Model> {
         let lower = |time: &Distribution| time.recorded()?.best_case.clone();
         self.services.iter().find_map(|service| lower(&service.time))?;

@@ -31,7 +31,7 @@ impl State {
 
 /// The block of a [`Flow::Routes`]. It begins at its first state.
 ///
-/// The states are kept in an order in which a way back never leaves its [`Stage`].
+/// The states are kept in an order in which a way back never leaves its stage.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Routes {
     states: Vec<State>,

@@ -1,8 +1,8 @@
 //! Offline planning: from a policy's settings to the decisions that the simulator follows.
 //!
 //! The planners of Bach, Tariq, Koldehofe and Rothermel (2015) take calls to be independent and never
-//! to wait; [`Caveats`] says where a model is otherwise. `staggered` and `adaptive` assume neither.
-//! Where a trace is split, plans see only its [`Half::Fitted`].
+//! to wait; a plan's caveats say where a model is otherwise. `staggered` and `adaptive` assume neither.
+//! Where a trace is split, plans see only the fitted half.
 
 mod deadlines;
 mod direct;

@@ -11,7 +11,7 @@ use crate::stats::Histogram;
 use enumset::enum_set;
 use serde::Serialize;
 
-/// A workflow's figures, from formulas or from a planner's trials. See [`Caveats`].
+/// A workflow's figures, from formulas or from a planner's trials.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Prediction {

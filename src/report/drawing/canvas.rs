@@ -1,5 +1,6 @@
 //! Shapes and text in pixels, on plotters' SVG backend.
 
+use super::COLOURS;
 use super::Series;
 use crate::report::text::printable;
 use plotters::coord::Shift;
@@ -12,8 +13,6 @@ pub(super) type Pixel = (i32, i32);
 pub(super) const INK: RGBColor = RGBColor(34, 34, 34);
 pub(super) const MUTED: RGBColor = RGBColor(102, 102, 102);
 pub(super) const GRID: RGBColor = RGBColor(228, 228, 228);
-
-pub(super) const COLOURS: usize = 8;
 
 /// Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 const PALETTE: [RGBColor; COLOURS] = [

@@ -11,6 +11,9 @@ mod scale;
 
 use crate::stats::Interval;
 
+/// How many series differ by colour alone.
+const COLOURS: usize = 8;
+
 /// A chart, ready to be drawn.
 #[derive(Clone, Debug)]
 pub struct Chart {
@@ -90,7 +93,7 @@ impl Series {
 
     /// With the look of series number `index`. Once the colours have run out, lines are dashed.
     pub fn numbered(self, index: usize) -> Series {
-        Series { colour: index, shape: index, pattern: index / canvas::COLOURS, ..self }
+        Series { colour: index, shape: index, pattern: index / COLOURS, ..self }
     }
 }
 

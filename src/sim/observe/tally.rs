@@ -22,7 +22,7 @@ pub struct Tally {
     pub stretches: Vec<Vec<Stretch>>,
     /// Whether the run was cut because too much was in flight.
     pub overflowed: bool,
-    /// By line, if [`crate::sim::Setup::census`] asks for it.
+    /// By line, if the run takes a census.
     pub backlog: Vec<Backlog>,
 }
 
@@ -67,11 +67,11 @@ pub struct WorkflowTally {
     pub escalated_activities: u64,
     /// The price of undoing those.
     pub escalation_cost: f64,
-    /// Those that count towards its target: see [`Share`].
+    /// Those that count towards its target.
     pub judged: Share,
     /// The misses of those that arrived in an outage.
     pub outage_misses: u64,
-    /// For each outage, those that arrived in each of its [`crate::sim::Slots`].
+    /// For each outage, those that arrived in each of its slots of time.
     pub recoveries: Vec<Vec<Share>>,
     /// What it adds to the figures of activities and services.
     pub period: PeriodTally,
